@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import aiohttp
 
 from bfclkit.bfcl.fetch import Fetcher, FetchFailed
-from bfclkit.bfcl.search import Hit, SearchEngine
+from bfclkit.bfcl.search import Hit, SearchClient, SearchEngine
 from bfclkit.bfcl.toolbox import Toolbox
+from bfclkit.bfcl.web_protocol import no_results_error
 from bfclkit.core.errors import EndpointError, SetupError
 from bfclkit.core.http import tls_context
 
@@ -24,10 +25,9 @@ _MOST_AT_ONCE = 32
 class Web:
     """Tools are plain methods, so they run in threads that wait on the event loop."""
 
-    def __init__(self, engine: SearchEngine, fetcher: Fetcher, session: Any) -> None:
-        self._engine = engine
+    def __init__(self, client: SearchClient, fetcher: Fetcher) -> None:
+        self._client = client
         self._fetcher = fetcher
-        self._session = session
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(_MOST_AT_ONCE, "bfclkit-web")
         self._pending: set[Future[Any]] = set()
@@ -35,8 +35,8 @@ class Web:
     async def run(self, toolbox: Toolbox, calls: Sequence[str]) -> list[str]:
         return [await self._loop.run_in_executor(self._threads, toolbox.run, c) for c in calls]
 
-    def search(self, keywords: str, region: str) -> list[Hit]:
-        return self._wait_for(self._engine.search(self._session, keywords, region))
+    def search(self, keywords: str, region: str) -> list[Hit] | None:
+        return self._wait_for(self._client.search(keywords, region))
 
     def fetch(self, url: str) -> str:
         return self._wait_for(self._fetcher.fetch(url))
@@ -59,15 +59,15 @@ class Web:
 async def open_web(engine: SearchEngine, fetcher: Fetcher | None) -> AsyncIterator[Web]:
     """Tries one search first, so that no model is paid to use an engine that does not work."""
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls_context())) as session:
+        client = SearchClient(engine, session)
         try:
-            if not await engine.search(session, "Berkeley", "wt-wt"):
-                raise EndpointError(f"Web search by {engine.name} finds nothing for 'Berkeley'.")
+            await client.check()
         except EndpointError as error:
             raise SetupError(
                 f"{error}\nSet SERPAPI_API_KEY, name another server with --search-url, "
                 "or leave the web_search categories out."
             ) from None
-        with contextlib.closing(Web(engine, fetcher or Fetcher(), session)) as web:
+        with contextlib.closing(Web(client, fetcher or Fetcher())) as web:
             yield web
 
 
@@ -82,8 +82,8 @@ class WebSearchAPI:
         self, keywords: str, max_results: int | None = 10, region: str | None = "wt-wt"
     ) -> Any:
         hits = self._web.search(str(keywords), str(region or "wt-wt"))
-        if not hits:
-            return {"error": "The search found nothing. Try other keywords."}
+        if hits is None:
+            return no_results_error()
         return [{name: hit[name] for name in self._fields} for hit in hits[:max_results]]
 
     def fetch_url_content(self, url: str, mode: str = "raw") -> dict[str, str]:

@@ -4,16 +4,24 @@ import asyncio
 import contextlib
 import gzip
 import ipaddress
+import itertools
 import json
+import runpy
+import sys
 import threading
 import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from ddgs.exceptions import DDGSException
 
+from bfclkit.bfcl import release
 from bfclkit.bfcl.fetch import MAX_PAGE_BYTES, Fetcher, FetchFailed, is_public
+from bfclkit.bfcl.search import _RETRY_DELAYS as RETRY_DELAYS
 from bfclkit.testing import GroundTruth, call_message
 from tests.support import all_files, cli, dead_url, on, run
 
@@ -29,8 +37,8 @@ class Site(BaseHTTPRequestHandler):
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
         status, headers, body = 200, {"Content-Type": "text/html; charset=gbk"}, PAGE.encode("gbk")
         if url.path == "/search":
-            status, payload = self.server.search(query)
-            headers, body = {}, json.dumps(payload).encode()
+            status, payload, *more = self.server.search(query)
+            headers, body = dict(*more), json.dumps(payload).encode()
         elif url.path == "/go":
             status, headers = 302, {"Location": query.get("to", "/go")}
         elif url.path == "/bomb":
@@ -55,7 +63,8 @@ class Site(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def site(quick_retries):
+def site(monkeypatch):
+    monkeypatch.setattr("bfclkit.bfcl.search._RETRY_DELAYS", (0.0002, 0.0002))
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
         server.seen, server.search = [], lambda query: (200, {"organic_results": HITS})
         server.port = server.server_address[1]
@@ -63,6 +72,35 @@ def site(quick_retries):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def official(monkeypatch):
+    """Makes the release's own tools, whose every search is answered with `payload`."""
+
+    def make(payload=None):
+        search = SimpleNamespace(get_dict=lambda: payload)
+        monkeypatch.setitem(sys.modules, "serpapi", SimpleNamespace(GoogleSearch=lambda _: search))
+        folder = release.package_dir() / "eval_checker/multi_turn_eval/func_source_code"
+        return runpy.run_path(str(folder / "web_search.py"))["WebSearchAPI"]()
+
+    return make
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Lets the search's waits pass at once."""
+    clock = SimpleNamespace(now=0.0)
+
+    async def sleep(seconds):
+        clock.now += seconds
+
+    waits = SimpleNamespace(**vars(asyncio) | {"sleep": sleep})
+    times = SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now)
+    monkeypatch.setattr("bfclkit.bfcl.search.asyncio", waits)
+    monkeypatch.setattr("bfclkit.bfcl.search.time", times)
+    monkeypatch.setattr("bfclkit.bfcl.search._RETRY_DELAYS", RETRY_DELAYS)
+    return clock
 
 
 def calling(*calls):
@@ -108,10 +146,12 @@ def test_another_search_server_gets_no_key_and_gives_an_estimate(
 def test_serpapi_gets_the_key_which_is_never_stored(serve, site, monkeypatch):
     monkeypatch.setattr("bfclkit.bfcl.search.SERPAPI_URL", f"{site.url}/search")
     Path(".env").write_text(f"SERPAPI_API_KEY={KEY}")
-    site.search = lambda query: (200, {"organic_results": [{"title": query["api_key"]}]})
+    site.search = lambda query: (200, {"search_parameters": query, "organic_results": HITS})
     server = serve(calling(("search_engine_query", {"keywords": "tea"})))
-    results = run(server, "web_search_base", 0)
-    assert (results["not_ranked"], "[redacted]" in told(server)[0]) == ({}, True)
+    assert (run(server, "web_search_base", 0)["not_ranked"], KEY in site.seen[-1]) == ({}, True)
+    site.search = lambda query: (401, {"error": f"{query['api_key']} is not valid"})
+    outcome = cli("run", *on(server), "--category", "web_search_no_snippet")
+    assert "[redacted] is not valid" in outcome.err
     assert KEY not in str(all_files("result")) + str(all_files("evaluation_reports"))
 
 
@@ -161,15 +201,86 @@ def test_a_search_outage_is_an_error_and_the_paid_reply_is_kept(serve, site):
     assert len(server.requests) == 4
 
 
-def test_a_search_without_results_is_told_to_the_model(serve, site):
-    working, nothing = (
-        site.search,
-        {"error": "DuckDuckGo hasn't returned any results for this query."},
-    )
-    site.search = lambda query: (200, nothing) if query["q"] == "zzz" else working(query)
+def search_once(serve, site, answer):
+    """Runs one sample, whose search for "zzz" gets `answer()` while others succeed."""
+    working = site.search
+    site.search = lambda query: answer() if query["q"] == "zzz" else working(query)
     server = serve(calling(("search_engine_query", {"keywords": "zzz"})))
-    assert run(server, "web_search_base", 1, search_url=f"{site.url}/search")["error_samples"] == 0
-    assert "found nothing" in told(server)[0]
+    return server, run(server, "web_search_base", 1, search_url=f"{site.url}/search")
+
+
+@pytest.mark.parametrize(
+    ("status", "payload"),
+    [
+        (200, {"error": "Nichts gefunden."}),
+        (200, {"search_metadata": {"status": "Success"}, "ads": []}),
+        (200, {"organic_results": []}),
+        (200, {}),
+        (400, {"error": "Unsupported region."}),
+        (404, {"detail": "No match"}),
+        (414, {}),
+        (503, {"search_metadata": {"status": "Error"}, "error": "No valid results."}),
+        (200, {"organic_results": [HITS[0] | {"link": "http://a.test/sk-hynix-posts-a-record"}]}),
+    ],
+)
+def test_a_search_is_told_to_the_model_as_officially(serve, site, official, status, payload):
+    server, results = search_once(serve, site, lambda: (status, payload))
+    expected = official(payload).search_engine_query("zzz")
+    assert told(server) == [json.dumps(expected) if isinstance(expected, dict) else str(expected)]
+    assert results["error_samples"] == 0
+
+
+@pytest.mark.parametrize("payload", [{}, {"organic_results": []}, {"error": "Not any results"}])
+def test_an_engine_that_stops_finding_anything_is_an_outage(serve, site, payload):
+    answers = [(200, {"organic_results": HITS})]
+    site.search = lambda query: answers.pop() if answers else (200, payload)
+    server = serve(calling(("search_engine_query", {"keywords": "tea"})))
+    assert run(server, "web_search_base", 1, search_url=f"{site.url}/search")["error_samples"] == 1
+
+
+def test_a_passing_fault_is_not_taken_for_no_results(serve, site):
+    answers = [(200, {"organic_results": HITS}), (200, {})]
+    server, _ = search_once(serve, site, answers.pop)
+    assert "T0" in told(server)[0]
+
+
+@pytest.mark.parametrize("control", ["site.test", "en.wikipedia.org", None])
+def test_keyless_finding_nothing_is_told_from_being_blocked(
+    serve, site, official, monkeypatch, control
+):
+    hosts = itertools.chain(["site.test"], itertools.repeat(control))
+
+    def text(_, keywords, **__):
+        if keywords == "zzz" or not (host := next(hosts)):
+            raise DDGSException("No results found.")
+        return [{"title": "T", "href": f"http://{host}/", "body": "B"}]
+
+    monkeypatch.setattr("ddgs.ddgs.DDGS.text", text)
+    server = serve(calling(("search_engine_query", {"keywords": "zzz"})))
+    errors = run(server, "web_search_base", 1)["error_samples"]
+    nothing = json.dumps(official({}).search_engine_query("zzz"))
+    assert (errors, told(server)) == ((0, [nothing]) if control == "site.test" else (1, []))
+
+
+@pytest.mark.parametrize("retry_after", ["3600", formatdate(3600, usegmt=True), "soon", None])
+def test_an_hourly_limit_is_waited_out(serve, site, clock, capsys, retry_after):
+    asked_at, headers = [], {"Retry-After": retry_after} if retry_after else {}
+
+    def answer():
+        asked_at.append(clock.now)
+        return (429, {}, headers) if clock.now < 3600 else (200, {"organic_results": HITS})
+
+    server, _ = search_once(serve, site, answer)
+    assert "T0" in told(server)[0]
+    assert retry_after in ("soon", None) or asked_at == [0, 3600]
+    assert "Waiting" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("retry_after", ["86400", "3000", "0", ""])
+def test_a_limit_that_lasts_stops_the_run(serve, site, clock, retry_after):
+    _, results = search_once(serve, site, lambda: (429, {}, {"Retry-After": retry_after}))
+    assert "at most 70 minutes" in str(results["warnings"])
+    assert clock.now <= 70 * 60
 
 
 def test_pages_come_raw_as_markdown_or_as_text(serve, site, monkeypatch):
