@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import aiohttp
 
-from bfclkit.bfcl.fetch import Fetcher, FetchFailed
+from bfclkit.bfcl.fetch import Fetcher
 from bfclkit.bfcl.search import Hit, SearchClient, SearchEngine
 from bfclkit.bfcl.toolbox import Toolbox
 from bfclkit.bfcl.web_protocol import no_results_error
-from bfclkit.core.errors import EndpointError, SetupError
+from bfclkit.core.errors import BfclkitError, EndpointError, SetupError
 from bfclkit.core.http import tls_context
 
 T = TypeVar("T")
@@ -90,11 +90,22 @@ class WebSearchAPI:
         if not url.startswith(("http://", "https://")):
             raise ValueError(f"Invalid URL: {url}")
         try:
-            if mode not in _RENDERINGS:
-                raise FetchFailed(f"Unsupported mode: {mode}")
-            return {"content": _RENDERINGS[mode](self._web.fetch(url))}
-        except FetchFailed as error:
+            return {"content": _rendered(self._web.fetch(url), mode)}
+        except (BfclkitError, CancelledError):
+            raise
+        except Exception as error:  # A page can also defeat its parser.
             return {"error": f"An error occurred while fetching {url}: {error}"}
+
+
+def _rendered(page: str, mode: str) -> str:
+    match mode:
+        case "raw":
+            return page
+        case "markdown":
+            return _markdown(page)
+        case "truncate":
+            return _visible_text(page)
+    raise ValueError(f"Unsupported mode: {mode}")
 
 
 def _markdown(page: str) -> str:
@@ -108,6 +119,3 @@ def _visible_text(page: str) -> str:
 
     # `get_text` leaves scripts and styles out.
     return BeautifulSoup(page, "html.parser").get_text("\n", strip=True)
-
-
-_RENDERINGS = {"raw": lambda page: page, "markdown": _markdown, "truncate": _visible_text}

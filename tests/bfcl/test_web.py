@@ -10,6 +10,7 @@ import runpy
 import sys
 import threading
 import time
+import zlib
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -30,6 +31,27 @@ PAGE = "<html><style>p{}</style><h1>茶</h1><script>x()</script><p>Zhang <b>Yimi
 HITS = [{"title": f"T{n}", "link": f"http://site.test/{n}", "snippet": "S"} for n in range(12)]
 
 
+TEXT = "<p>Ein Café in Köln: schöne Grüße für die Gäste.</p>" * 5
+HTML = {"Content-Type": "text/html"}
+ODD_PAGES = {
+    "/long-header": (200, HTML | {"Content-Security-Policy": "a" * 60_000}, b"x"),
+    "/many-headers": (200, {f"X-{n}": "a" * 900 for n in range(90)}, b"x"),
+    "/odd-header": (200, HTML | {"X Y": "a\x01b"}, b"x"),
+    "/sets-cookie": (302, {"Set-Cookie": 'pass={"a":1}; Path=/', "Location": "/echo"}, b""),
+    "/foreign-cookie": (302, {"Set-Cookie": "a=1; Domain=other.test", "Location": "/echo"}, b""),
+    "/odd-location": (301, {"Location": "/echo?q=茶 a%2Fb".encode().decode("latin-1")}, b""),
+    "/broken-redirect": (302, {"Location": "/echo", "Content-Encoding": "gzip"}, b"plain"),
+    "/no-redirect": (300, {"Location": "/echo"}, b"Choose."),
+    "/no-charset": (200, HTML, TEXT.encode()),
+    "/no-type": (200, {}, TEXT.encode("utf-16")),
+    "/unknown-charset": (200, {"Content-Type": "text/html; charset=utf8mb4"}, TEXT.encode()),
+    "/deflate": (200, HTML | {"Content-Encoding": "deflate"}, zlib.compress(b"packed")),
+    "/twice": (200, {"Content-Encoding": "gzip, gzip"}, gzip.compress(gzip.compress(b"packed"))),
+    "/unknown-encoding": (200, HTML | {"Content-Encoding": "utf-8"}, b"plain"),
+    "/sk-hynix-posts-a-record": (403, HTML, b"No."),
+}
+
+
 class Site(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.seen.append(self.path)
@@ -39,10 +61,19 @@ class Site(BaseHTTPRequestHandler):
         if url.path == "/search":
             status, payload, *more = self.server.search(query)
             headers, body = dict(*more), json.dumps(payload).encode()
+        elif url.path in ODD_PAGES:
+            status, headers, body = ODD_PAGES[url.path]
+        elif url.path == "/echo":
+            names = ("Cookie", "User-Agent", "Referer", "Authorization", "Proxy-Authorization")
+            body = str([self.path, *map(self.headers.get, names)]).encode()
+        elif url.path == "/endless":
+            self.drip()
+            return
         elif url.path == "/go":
             status, headers = 302, {"Location": query.get("to", "/go")}
         elif url.path == "/bomb":
-            headers, body = {"Content-Encoding": "gzip"}, gzip.compress(b"a" * (MAX_PAGE_BYTES + 1))
+            status, body = int(query.get("status", 200)), gzip.compress(b"a" * (MAX_PAGE_BYTES + 1))
+            headers = {"Content-Encoding": "gzip", "Location": "/page"}
         elif url.path == "/slow":
             time.sleep(2)
         elif url.path == "/gone":
@@ -53,6 +84,13 @@ class Site(BaseHTTPRequestHandler):
         self.end_headers()
         with contextlib.suppress(ConnectionError):  # The fetcher has given up.
             self.wfile.write(body)
+
+    def drip(self):
+        with contextlib.suppress(OSError):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nX: ")
+            while self.wfile.write(b"a"):
+                time.sleep(0.05)
+        self.server.hung_up.set()
 
     def do_CONNECT(self):
         self.server.seen.append(self.path)
@@ -67,6 +105,7 @@ def site(monkeypatch):
     monkeypatch.setattr("bfclkit.bfcl.search._RETRY_DELAYS", (0.0002, 0.0002))
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
         server.seen, server.search = [], lambda query: (200, {"organic_results": HITS})
+        server.hung_up = threading.Event()
         server.port = server.server_address[1]
         server.url = f"http://127.0.0.1:{server.port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -295,6 +334,34 @@ def test_pages_come_raw_as_markdown_or_as_text(serve, site, monkeypatch):
     assert "Unsupported mode" in odd["error"]
 
 
+def test_odd_pages_are_fetched_as_officially(serve, site, official, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("bfclkit.bfcl.web.Fetcher", lambda: Fetcher(FETCHER.allow))
+    calls = [{"url": site.url + path} for path in ODD_PAGES]
+    calls += [{"url": f"{site.url}/{path}", "mode": []} for path in ("gone", "page")]
+    server = serve(calling(*(("fetch_url_content", call) for call in calls)))
+    run(server, "web_search_base", 1, search_url=f"{site.url}/search")
+    expected = [official().fetch_url_content(**call) for call in calls]
+    assert list(map(json.loads, told(server))) == expected
+    assert sum("error" in result for result in expected) == 3
+
+
+def test_no_login_of_the_users_reaches_a_page(site, monkeypatch):
+    Path("netrc").write_text("default login me password mine")
+    monkeypatch.setenv("NETRC", "netrc")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", site.url.replace("//", "//me:mine@"))
+    by_proxy = f"http://site.test:{site.port}"
+    assert "Basic" in asyncio.run(FETCHER.fetch(f"{by_proxy}/echo"))
+    assert "Basic" not in asyncio.run(FETCHER.fetch(f"{by_proxy}/go?to={site.url}/echo"))
+
+
+def test_a_page_that_never_ends_is_hung_up_on(site):
+    with pytest.raises(FetchFailed, match="no answer"):
+        asyncio.run(FETCHER.fetch(f"{site.url}/endless"))
+    assert site.hung_up.wait(60)
+
+
 def test_by_default_a_model_cannot_fetch_from_this_machine(serve, site):
     hosts = ("127.0.0.1", "localhost", "[::ffff:127.0.0.1]", "2130706433", "127.1", "0x7f.1")
     urls = [*(f"http://{host}:{site.port}/secret" for host in hosts), "file:///secret"]
@@ -313,6 +380,7 @@ def test_by_default_a_model_cannot_fetch_from_this_machine(serve, site):
         ("/go?to=ftp://site.test/", "only http and https"),
         ("/go", "more than 10 redirects"),
         ("/bomb", "larger than 5 MiB"),
+        ("/bomb?status=302", "larger than 5 MiB"),
         ("/slow", "no answer within 1 s"),
         ("/gone", "404"),
     ],
