@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bfclkit.bfcl import release
-from bfclkit.bfcl.guards import GUARDS
+from bfclkit.bfcl.guards import EXCEPTIONS, GUARDS
 from bfclkit.bfcl.simulators import bind, public_functions
 from bfclkit.core.errors import BfclkitError
 from bfclkit.formats.errors import NotEvaluated
@@ -31,7 +31,7 @@ class Toolbox:
     def __init__(self, simulators: Mapping[str, Any], owner: str = "model") -> None:
         self.simulators = simulators
         self.refused = False
-        """Whether a call was left unrun that the official scorer would have run."""
+        """Whether a call met a limit that the official scorer does not have."""
         self._prefix = f"{owner}_instance"
         self._functions = {
             name: (function, simulator)
@@ -66,8 +66,11 @@ class Toolbox:
         function, simulator = self._functions[name]
         if guard := GUARDS.get(name):
             by_position = zip(function.__code__.co_varnames[1:], positional, strict=False)
-            if not guard(simulator, {**dict(by_position), **named}):
-                raise NotEvaluated("it would take too much time or memory")
+            arguments = {**dict(by_position), **named}
+            if not guard(simulator, arguments):
+                self.refused = True
+                if not (name in EXCEPTIONS and EXCEPTIONS[name](simulator, arguments)):
+                    raise NotEvaluated("it would take too much time or memory")
         if name not in self._methods:
             self._methods[name] = bind(function, simulator)
         return self._methods[name](*positional, **named)
