@@ -6,6 +6,7 @@ import contextlib
 import importlib.util
 import os
 import socket
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -38,8 +39,10 @@ class Cluster:
         """Yields the variables that each worker must set."""
         address = self.address or os.environ.get("RAY_ADDRESS") or LOCAL
         if address == LOCAL:
-            # Ray reads this on import. It then listens on loopback alone, as it does on macOS.
-            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+            # Ray then listens on loopback alone, as it does on macOS.
+            _turn_off("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "ENABLE_RAY_CLUSTER")
+        # Under `uv run`, Ray would upload the current folder, with any keys in it.
+        _turn_off("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "RAY_ENABLE_UV_RUN_RUNTIME_ENV")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         import ray
 
@@ -69,6 +72,15 @@ class Cluster:
         if not most and self.workers is None:
             raise SetupError("The Ray cluster lacks the CPUs or GPUs for one worker.")
         return most
+
+
+def _turn_off(variable: str, constant: str) -> None:
+    """Turn a feature of Ray off, unless the user's own variable turns it on."""
+    if os.environ.setdefault(variable, "0").lower() in ("1", "true"):
+        return
+    # Ray reads its variables once, on import, which may have happened already.
+    if constants := sys.modules.get("ray._private.ray_constants"):
+        setattr(constants, constant, False)
 
 
 @contextlib.contextmanager

@@ -5,12 +5,15 @@ import itertools
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 from bfclkit import EndpointError, SetupError
 from bfclkit.engine.cluster import Cluster
@@ -88,6 +91,22 @@ def test_an_agent_that_cannot_travel_says_so(cluster):
     lock = threading.Lock()
     with pytest.raises(SetupError, match="factory"):
         run(lambda prompt: str(lock), ray=True)
+
+
+@pytest.mark.parametrize("before", ["", "import ray"])
+def test_nothing_is_uploaded_under_uv_run(before):
+    Path(".env").write_text("OPENAI_API_KEY=private")
+    Path("driver.py").write_text(
+        f"{before}\n"
+        "from bfclkit.engine.cluster import Cluster\n"
+        "with Cluster('local').joined():\n"
+        "    import ray\n"
+        "    print(dict(ray.get_runtime_context().runtime_env), ray.util.get_node_ip_address())\n"
+    )
+    uv_run = [find_uv_bin(), "run", "--no-project", "--offline", "--python", sys.executable]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    done = subprocess.run([*uv_run, "driver.py"], env=env, capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1:] == ["{} 127.0.0.1"], done.stderr
 
 
 def test_the_command_starts_a_cluster_and_ships_the_users_module():
