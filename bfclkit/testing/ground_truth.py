@@ -13,6 +13,7 @@ from bfclkit.bfcl.data import Sample, is_prerequisite, of_release
 from bfclkit.bfcl.prompts import steps_per_turn
 from bfclkit.bfcl.simulators import public_functions, simulator_class
 from bfclkit.core.messages import Message
+from bfclkit.testing.responses import chat_messages
 from bfclkit.testing.server import call_message, text_message
 from bfclkit.testing.source_text import as_source
 
@@ -41,14 +42,14 @@ class GroundTruth:
         return self({"messages": messages, "tools": tools})
 
     def __call__(self, request: dict[str, Any]) -> Message:
-        messages, tools = request["messages"], request.get("tools")
-        said = _said(messages)
-        candidates = self._by_opening.get(said[0])
+        messages = request["messages"] if "messages" in request else chat_messages(request)
+        tools = request.get("tools") or []
+        candidates = self._by_opening.get(_said(messages)[0])
         if not candidates:
             return text_message("I do not know this question.")
         sample = candidates[0]
         if len(candidates) > 1:
-            sample = max(candidates, key=lambda candidate: _likeness(candidate, said, request))
+            sample = max(candidates, key=lambda candidate: _likeness(candidate, messages, tools))
         calls = _next_calls(sample, messages)
         if not calls:
             is_factual = CATEGORIES[sample["category"]].kind in ("memory", "web_search")
@@ -108,15 +109,16 @@ def _said(messages: list[Message]) -> list[str]:
     return [text for text in texts if not text.startswith(_PROMPTED_RESULTS)] or [""]
 
 
-def _likeness(sample: Sample, said: list[str], request: dict[str, Any]) -> tuple[int, int]:
+def _likeness(sample: Sample, messages: list[Message], tools: list[Any]) -> tuple[int, int]:
     own = {text for turn in sample["question"] for text in _said(turn)}
     descriptions = [function["description"] for function in sample["function"]]
-    if tools := request.get("tools"):
-        offered = {tool["function"]["description"].partition(_HINT)[0] for tool in tools}
+    if tools:
+        functions = (tool.get("function", tool) for tool in tools)  # Responses does not nest them.
+        offered = {function.get("description", "").partition(_HINT)[0] for function in functions}
         found = len(offered.intersection(descriptions))
     else:
-        found = sum(json.dumps(d)[1:-1] in request["messages"][0]["content"] for d in descriptions)
-    return len(own.intersection(said)), 2 * found - len(descriptions)
+        found = sum(json.dumps(d)[1:-1] in messages[0]["content"] for d in descriptions)
+    return len(own.intersection(_said(messages))), 2 * found - len(descriptions)
 
 
 def _next_calls(sample: Sample, messages: list[Message]) -> list[Call]:

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from bfclkit.core import jsonio
 from bfclkit.core.messages import Message
+from bfclkit.testing import responses
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ def call_message(*calls: tuple[str, Any]) -> Message:
 
 class ScriptedServer:
     """A context manager. `script` takes a request's body and gives a message, text or `Raw`.
+
+    It serves Chat Completions and Responses. On both, `request["messages"]` is the conversation
+    in the chat form.
 
     With `slots`, only that many requests are served at once, and the others queue.
     """
@@ -103,16 +107,19 @@ class ScriptedServer:
             self.requests.append(body)
             self.headers.append(dict(request.headers))
             self.paths.append(request.path_qs)
+        is_chat = request.match_info["api"] != "responses"
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
             async with self._slots:
                 due = self._loop.time() + self._latency
-                answer = self._script(body)
+                answer = self._script(body if is_chat else responses.ResponsesRequest(body))
                 answer = await answer if inspect.isawaitable(answer) else answer
                 if not isinstance(answer, Raw):
                     await asyncio.sleep(due - self._loop.time())
-                    answer = _completion(answer, body, len(content) // 4)
+                    message = text_message(answer) if isinstance(answer, str) else answer
+                    tokens = len(content) // 4, len(str(message)) // 4
+                    answer = (_completion if is_chat else _response)(message, body, tokens)
         finally:
             self.in_flight -= 1
         if answer.status == 0 and request.transport:
@@ -125,11 +132,17 @@ class ScriptedServer:
         )
 
 
-def _completion(answer: Message | str, request: dict[str, Any], prompt_tokens: int) -> Raw:
-    message = text_message(answer) if isinstance(answer, str) else answer
+def _response(message: Message, request: dict[str, Any], tokens: tuple[int, int]) -> Raw:
+    whole = responses.response(message, request, tokens)
+    if not request.get("stream"):
+        return Raw(200, whole)
+    return Raw(200, responses.stream(whole), {"Content-Type": "text/event-stream"})
+
+
+def _completion(message: Message, request: dict[str, Any], tokens: tuple[int, int]) -> Raw:
     calls = message.get("tool_calls")
     choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
-    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(str(message)) // 4}
+    usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
     usage["total_tokens"] = sum(usage.values())
     fields = {"id": "scripted", "created": 0, "model": request.get("model"), "usage": usage}
     if not request.get("stream"):
