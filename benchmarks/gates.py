@@ -10,43 +10,62 @@ textbook test: a mixture likelihood ratio on the discordant pairs, stopped at 20
 import itertools
 import statistics
 import sys
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
-from intervals import scorecards
 from measuring import print_table
 
+from bfclkit.api.baseline_gate import DEFAULT_MAX_DROP, is_new_fault
+from bfclkit.api.bfcl_views import FolderView
+from bfclkit.api.folders import judge_folders
 from bfclkit.api.steering import shuffled
-from bfclkit.stats.paired import SIGNIFICANCE, sign_flip_p
+from bfclkit.stats.paired import sign_flip_p, significant_drops
 from bfclkit.stats.sequential import DropWatch
 
 SAME_MODEL = ("gpt-oss-20b", "gpt-oss-20b-second-server")
 DROPS = (5, 8)
 NEVER = float("inf")
+OUTCOME = np.dtype([("score", int), ("fault", object), ("category", object)])
 
 
 def gate(before, after):
     """How many samples it takes to fail."""
-    watch = DropWatch(before.tolist())
-    for position, score in enumerate(after.tolist()):
+    watch = DropWatch(before["score"].tolist())
+    for position, score in enumerate(after["score"].tolist()):
         watch.record(position, score)
         if watch.is_certain:
             return watch.counted
-    changes = (after - before).tolist()
-    return len(after) if sum(changes) < 0 and sign_flip_p(changes) < SIGNIFICANCE else NEVER
+    earned = [run["score"] * (run["fault"] == "") for run in (before, after)]
+    changes, categories = earned[1] - earned[0], after["category"]
+
+    def test(changes):
+        return changes.sum(), sign_flip_p(changes.tolist())
+
+    parts = {name: test(changes[categories == name]) for name in set(categories)}
+    was, now = (Counter(filter(None, run["fault"])) for run in (before, after))
+    faults = (is_new_fault(f, was[f], now[f], len(after), DEFAULT_MAX_DROP) for f in now)
+    return len(after) if any(significant_drops(test(changes), parts)) or any(faults) else NEVER
 
 
 def mixture(before, after):
-    log_ratios = np.cumsum(np.log1p(np.outer(np.linspace(0.05, 0.95, 10), before - after)), axis=1)
+    losses = before["score"] - after["score"]
+    log_ratios = np.cumsum(np.log1p(np.outer(np.linspace(0.05, 0.95, 10), losses)), axis=1)
     reached = np.exp(np.minimum(log_ratios, 50)).mean(axis=0) >= 20
     return reached.argmax() + 1 if reached.any() else NEVER
 
 
 class Replays:
     def __init__(self, corpus, orders):
+        views = map(FolderView, judge_folders(Path(corpus), "single_turn"))
         self.runs = {
-            label: {t.id: int(bool(t.verdict)) for t in card.trials if t.verdict is not None}
-            for label, card in scorecards(corpus, "single_turn").items()
-            if len(card.trials) > 3600
+            view.scorecard.label: {
+                t.id: (bool(t.verdict), view.fault(t) or "", t.category)
+                for t in view.scorecard.trials
+                if t.verdict is not None
+            }
+            for view in views
+            if len(view.scorecard.trials) > 3600
         }
         self.ids = sorted({name for run in self.runs.values() for name in run})
         position = {name: index for index, name in enumerate(self.ids)}
@@ -55,19 +74,19 @@ class Replays:
             for seed in range(orders)
         ]
         self.scores = {
-            label: np.array([run.get(name, -1) for name in self.ids])
+            label: np.array([run.get(name, (-1, "", "")) for name in self.ids], OUTCOME)
             for label, run in self.runs.items()
         }
         self.random = np.random.default_rng(0)
 
     def paired(self, pair, order=slice(None)):
         before, after = (self.scores[label][order] for label in pair)
-        shared = (before >= 0) & (after >= 0)
+        shared = (before["score"] >= 0) & (after["score"] >= 0)
         return before[shared], after[shared]
 
     def drop(self, pair):
         before, after = self.paired(pair)
-        return 100 * (before - after).mean()
+        return 100 * (before["score"] - after["score"]).mean()
 
     def stops(self, pair, orders, swap=False):
         """With `swap`, a coin decides which run each verdict is of, so that nothing changed."""

@@ -55,7 +55,7 @@ class CaseUnderTest:
 
 
 def _message(entry: dict[str, Any]) -> str:
-    from bfclkit.core.text import printable
+    from bfclkit.core.text import for_terminal
 
     sections = {
         "Request": entry["question"].splitlines(),
@@ -66,7 +66,7 @@ def _message(entry: dict[str, Any]) -> str:
     lines = [entry["reason"], ""]
     for title, own in sections.items():
         lines += [f"{title}:", *(f"  {line}" for line in own)] if own else []
-    return printable("\n".join(lines))
+    return for_terminal("\n".join(lines))
 
 
 def pytest_configure(config: pytest.Config) -> None:

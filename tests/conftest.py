@@ -42,4 +42,5 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr("bfclkit.engine.asker._FIRST_DELAY", 0.002)
     monkeypatch.setattr("bfclkit.engine.asker._LONGEST_DELAY", 0.02)
     monkeypatch.setattr("bfclkit.engine.asker._LONGEST_DELAY_WHEN_OVERLOADED", 0.05)
+    monkeypatch.setattr("bfclkit.engine.asker._STARTUP_SECONDS_PER_RETRY", 0.3)
     monkeypatch.setattr("bfclkit.bfcl.search._RETRY_DELAYS", (0.01, 0.01))

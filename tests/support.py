@@ -105,3 +105,12 @@ def dead_url():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+
+
+def is_probe(request):
+    return "(Check " in json.dumps(request.get("messages") or request["input"])
+
+
+def asked(server):
+    """The requests for samples that a scripted server got."""
+    return [request for request in server.requests if not is_probe(request)]

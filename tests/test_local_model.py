@@ -44,10 +44,13 @@ def test_the_same_in_a_notebook():
     assert {"text/markdown", "text/html"} & shown.keys()
 
 
-def test_its_context_really_overflows(cramped):
-    results = run(cramped, "multi_turn_base", 2)
+def test_a_run_that_overflows_its_context_is_completed_on_a_larger_one(cramped):
+    with local.serve(Endpoint(), context_tokens=256) as tiny:
+        results = run(tiny, "multiple", 2)
     causes = {entry["error_type"] for entry in results["detailed_results"]}
     assert (causes, results["error_samples"]) == ({"unanswerable:context_overflow"}, 0)
+    resumed = run(cramped, "multiple", 2, resume=True)
+    assert (resumed["refused_samples"], resumed["is_complete"]) == (0, True)
 
 
 @pytest.mark.parametrize("stream", [False, True])

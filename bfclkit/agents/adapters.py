@@ -55,8 +55,12 @@ class UserAgent:
         """Another process makes its own threads, and calls a factory afresh."""
         return type(self), (self.given, self._timeout)
 
-    def code_digest(self) -> str:
-        """Tells apart agents of one name, such as two lambdas, by their entry point's code."""
+    def code(self) -> list[object]:
+        """List the functions and classes that decide its answers."""
+        return [self.given, self._first.entry]
+
+    def entry_digest(self) -> str:
+        """Hash its entry point alone, which is how runs of format 1 know an agent."""
         entry = self._first.entry
         code = getattr(entry, "__code__", None)
         constants = [c for c in code.co_consts if isinstance(c, str | int | float)] if code else []
@@ -86,9 +90,7 @@ class UserAgent:
             answer = await instance.worker.call(instance.entry, *given)
         finally:
             self._idle.append(instance)
-        reply = as_reply(answer, len(messages))
-        reply.message = self._redactor.data(reply.message)
-        return reply
+        return as_reply(answer, len(messages))
 
     async def _another(self) -> Instance:
         worker = Worker(self._timeout)
@@ -116,14 +118,15 @@ def as_reply(answer: Any, position: int) -> Reply:
         return Reply({"role": "assistant", "content": str(answer)})
     try:
         if isinstance(answer, Reply):
-            message = read_message(jsonio.clone(answer.message), position)
-            return Reply(message, answer.finish_reason, answer.input_tokens, answer.output_tokens)
+            reply = read_message(jsonio.clone(answer.message), position, answer.finish_reason)
+            reply.input_tokens, reply.output_tokens = answer.input_tokens, answer.output_tokens
+            return reply
         is_model = hasattr(answer, "model_dump")
         fields = jsonio.clone(answer.model_dump(exclude_unset=True) if is_model else answer)
         if "choices" in fields:
-            return read_completion(fields, position)
+            return read_completion(fields | {"choices": fields["choices"][:1]}, position)
         if "content" in fields or "tool_calls" in fields:
-            return Reply(read_message(fields, position))
+            return read_message(fields, position)
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
         pass
     raise AgentError(

@@ -4,215 +4,215 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import re
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+import functools
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-import aiohttp
-from yarl import URL
-
+from bfclkit.agents import endings
 from bfclkit.agents.chat_api import ChatApi
-from bfclkit.agents.dialect import Dialect
-from bfclkit.agents.endpoint import DEFAULT_TIMEOUT, Endpoint
+from bfclkit.agents.dialect import Dialect, negotiate
+from bfclkit.agents.endpoint import Endpoint
 from bfclkit.agents.faults import Context, Fault
-from bfclkit.agents.replicas import Replica, Replicas
+from bfclkit.agents.probes import ASK_WEATHER, SAY_OK, probe_request
+from bfclkit.agents.replicas import Replica
 from bfclkit.agents.responses_api import ResponsesApi
+from bfclkit.agents.served import ServedWatch
+from bfclkit.agents.transport import Response, Transport, open_transport
 from bfclkit.agents.truncation import TruncationWatch
 from bfclkit.core import jsonio
-from bfclkit.core.errors import EndpointError, MisconfiguredError, TransientError, Unanswerable
-from bfclkit.core.http import tls_context
+from bfclkit.core.errors import BfclkitError, EndpointError, Rejection, TransientError
 from bfclkit.core.messages import Message, Reply, Tool
-from bfclkit.core.refusals import CONTENT_FILTER
-from bfclkit.core.text import show
-from bfclkit.core.version import VERSION
+from bfclkit.core.records import Note, Served
+from bfclkit.core.repairs import PROMPT_CUT
 
-MAX_REPLY_BYTES = 64 * 2**20
-_CONNECT_SECONDS = 10.0
-_RETRIES_OF_A_TIMEOUT = 5
 _APIS: dict[str, ChatApi | ResponsesApi] = {"chat": ChatApi(), "responses": ResponsesApi()}
-_BROKEN_OFF = (
-    "error",
-    "abort",
-    "cancelled",
-    "failed",
-    "queued",
-    "in_progress",
-    "insufficient_system_resource",
-)
-_UNEXPECTED_SHAPE = (LookupError, TypeError, AttributeError, ValueError)
-
-Notify = Callable[[str], None]
+_UNEXPECTED_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+_LISTING_SECONDS = 3.0
 
 
 @contextlib.asynccontextmanager
 async def connect(
-    endpoint: Endpoint, on_change: Notify = lambda _: None, on_warning: Notify = lambda _: None
+    endpoint: Endpoint,
+    on_note: Callable[[Note], None] = lambda note: None,
+    earlier: Served | None = None,
 ) -> AsyncIterator[EndpointClient]:
-    headers = {"Content-Type": "application/json", "User-Agent": f"bfclkit/{VERSION}"}
-    if endpoint.api_key and not any(URL(url).user for url in endpoint.urls):
-        headers["Authorization"] = f"Bearer {endpoint.api_key}"
-    headers |= {name.title(): value for name, value in (endpoint.headers or {}).items()}
-    uses_tls = any(url.startswith("https") for url in endpoint.urls)
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=tls_context() if uses_tls else True),
-        headers=headers,
-        timeout=aiohttp.ClientTimeout(
-            total=endpoint.timeout or DEFAULT_TIMEOUT, sock_connect=_CONNECT_SECONDS
-        ),
-        cookie_jar=aiohttp.DummyCookieJar(),
-    ) as session:
-        yield EndpointClient(endpoint, session, on_change, on_warning)
+    """Open a client. With `earlier`, it records what is served, and refuses any other model."""
+    async with open_transport(endpoint) as transport:
+        client = EndpointClient(endpoint, transport, on_note, earlier or Served())
+        if earlier is not None:
+            await client.check_listing()
+        yield client
 
 
 class EndpointClient:
     def __init__(
         self,
         endpoint: Endpoint,
-        session: aiohttp.ClientSession,
-        on_change: Notify,
-        on_warning: Notify,
+        transport: Transport,
+        on_note: Callable[[Note], None],
+        earlier: Served,
     ) -> None:
         self._endpoint = endpoint
-        self._session = session
-        self._on_change = on_change
-        self._on_warning = on_warning
-        self._redactor = endpoint.redactor()
-        self._replicas = Replicas(endpoint.urls)
-        self._served_models: list[str] = []
+        self._transport = transport
+        self._replicas = transport.replicas
+        self._on_note = on_note
+        self._served = ServedWatch(str(endpoint.model), earlier, on_note)
         self._truncation = TruncationWatch()
-        self._answered_in: Dialect | None = None
         dialect = Dialect(endpoint.api or "chat", endpoint.request_fields())
         self._dialect = dialect.streamed() if endpoint.stream else dialect
+        self._answered_in: Dialect | None = None
+        self._negotiating = asyncio.Lock()
+        self._is_negotiated = False
+        self._settings_remedy = ""
+        self._endings = {replica.name: endings.Endings(on_note) for replica in self._replicas.all}
+
+    def choose(self, failed: Sequence[int]) -> int:
+        return self._replicas.choose(failed)
 
     async def respond(self, messages: list[Message], tools: list[Tool]) -> Reply:
+        return await self.request(self.choose(()), messages, tools)
+
+    async def request(self, server: int, messages: list[Message], tools: list[Tool]) -> Reply:
+        replica = self._replicas.all[server]
         while True:
-            dialect, api = self._dialect, _APIS[self._dialect.api]
-            body = jsonio.dumps(api.body(messages, tools, dialect.fields))
-            replica = self._replicas.least_busy()
-            status, headers, content = await self._send(replica, "POST", api.path, body)
-            payload = self._read(content, api)
-            if status == 200 and (reply := _answer(payload, api, len(messages))):
-                self._answered_in = dialect
-                replica.answered()
-                self._check_served_model(payload)
-                if warning := self._truncation.warning(body, reply.input_tokens):
-                    self._on_warning(warning)
-                return reply
-            fault = self._fault(status, payload, headers)
-            adjustment = dialect.adjusted(fault, has_worked=dialect is self._answered_in)
-            if adjustment is None:
-                if fault.status >= 500:
+            dialect, start = self._dialect, time.perf_counter()
+            outcome, was_streamed = await self._exchange(replica, dialect, messages, tools)
+            if isinstance(outcome, Reply):
+                outcome.latency = time.perf_counter() - start
+                return await self._checked(outcome, replica, was_streamed, bool(tools))
+            await self._adapt(dialect, outcome, replica, bool(tools))
+            if dialect is self._dialect:
+                if outcome.status >= 500:
                     replica.failed()
-                context = Context(
-                    replica.name,
-                    self._endpoint.key_origin,
-                    messages,
-                    is_proven=self._answered_in is not None,
-                    token_limit=dialect.token_limit,
-                )
-                raise fault.to_error(context)
-            if dialect is self._dialect:  # Otherwise another request has adjusted it already.
-                self._dialect, change = adjustment
-                self._on_change(change)
+                raise outcome.to_error(self._context(replica, messages))
 
-    async def models(self) -> list[dict[str, Any]]:
-        replica = self._replicas.all[0]
-        status, headers, content = await self._send(replica, "GET", "models", None)
-        payload = self._read(content, _APIS["chat"])
-        if status == 200:
-            with contextlib.suppress(*_UNEXPECTED_SHAPE):
-                return [{**model, "id": str(model["id"])} for model in payload["data"]]
-        fault = self._fault(status, payload, headers)
-        raise fault.to_error(Context(replica.name, self._endpoint.key_origin))
-
-    def _check_served_model(self, payload: dict[str, Any]) -> None:
-        served, asked = payload.get("model"), str(self._endpoint.model)
-        if not isinstance(served, str) or not served or served in self._served_models:
-            return
-        self._served_models.append(served)
-        if len(self._served_models) == 2:
-            names = " and ".join(map(show, self._served_models))
-            self._on_warning(f"The answers come from more than one model: {names}.")
-        elif len(self._served_models) == 1 and not _are_related(asked, served):
-            self._on_warning(f"Asked for {show(asked)}, the server answers as {show(served)}.")
-
-    async def _send(
-        self, replica: Replica, method: str, path: str, body: bytes | None
-    ) -> tuple[int, Mapping[str, str], bytes]:
-        replica.in_flight += 1
+    async def probe(self, server: int, *, with_tool: bool) -> Reply:
         try:
-            async with self._session.request(
-                method, replica.url(path), data=body, proxy=replica.proxy, allow_redirects=False
-            ) as response:
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise EndpointError(f"{replica.name} sent a reply of more than 64 MiB.")
-                return response.status, response.headers, bytes(content)
-        except (aiohttp.ClientError, asyncio.TimeoutError) as error:
-            raise self._connection_error(replica, error) from None
-        finally:
-            replica.in_flight -= 1
+            try:
+                return await self.request(server, *probe_request(SAY_OK, with_tool))
+            except Rejection as error:
+                if not with_tool or not isinstance(error.if_lasting, Reply):
+                    raise
+            # Some models say nothing unless they can call a tool.
+            return await self.request(server, *probe_request(ASK_WEATHER, with_tool))
+        except Rejection:
+            self._replicas.all[server].failed()
+            raise
 
-    def _connection_error(self, replica: Replica, error: Exception) -> EndpointError:
-        detail = self._redactor.error(str(error) or type(error).__name__)
-        if isinstance(error, aiohttp.ClientSSLError):
-            return MisconfiguredError(
-                f"No secure connection to {replica.name}: {detail}. Check http against https in "
-                "--base-url, or name your certificate authority in SSL_CERT_FILE."
+    async def models(self, server: int = 0) -> list[dict[str, Any]]:
+        replica = self._replicas.all[server]
+        response = await self._send(replica, "models")
+        with contextlib.suppress(*_UNEXPECTED_SHAPE):
+            if response.status == 200:
+                listed = jsonio.loads(response.text)["data"]
+                return [{**model, "id": str(model["id"])} for model in listed]
+        raise with_remedy(self._fault(response).to_error(self._context(replica)))
+
+    async def check_listing(self) -> None:
+        """Learn which weights each replica serves, where it says so."""
+
+        async def check(server: int) -> None:
+            with contextlib.suppress(EndpointError, asyncio.TimeoutError):
+                listing = await asyncio.wait_for(self.models(server), _LISTING_SECONDS)
+                self._served.see_listing(self._transport.redactor.data(listing))
+
+        await asyncio.gather(*map(check, range(len(self._replicas.all))))
+
+    async def _send(self, replica: Replica, path: str, body: bytes | None = None) -> Response:
+        try:
+            return await self._transport.send(replica, path, body)
+        except TransientError as error:
+            if len(self._replicas.all) > 1 and not error.unreachable and replica.is_resting:
+                warning = f"The replica {replica.name} could not be reached at times."
+                self._on_note(Note("warnings", warning))
+            raise
+
+    async def _exchange(
+        self, replica: Replica, dialect: Dialect, messages: list[Message], tools: list[Tool]
+    ) -> tuple[Reply | Fault, bool]:
+        """Send a request in a dialect. Return its outcome, and whether that was streamed."""
+        api, repairs = _APIS[dialect.api], list[str]()
+        body = jsonio.dumps(api.body(messages, tools, dialect.fields))
+        response = await self._send(replica, api.path, body)
+        payload, is_stream = None, response.is_stream
+        try:
+            payload = (
+                api.join(response.events(), repairs) if is_stream else jsonio.loads(response.text)
             )
-        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-            replica.failed()
-            message = f"Cannot reach {replica.name}: {detail}. Check --base-url, and that it is up."
-            is_last = all(other.is_resting for other in self._replicas.all)
-            if not is_last:
-                self._on_warning(f"The replica {replica.name} could not be reached at times.")
-            return TransientError(message, unreachable=is_last)
-        if isinstance(error, asyncio.TimeoutError):
-            seconds = self._endpoint.timeout or DEFAULT_TIMEOUT
-            replica.failed(seconds)
-            message = f"{replica.name} did not answer within {seconds:g} s (see --timeout)."
-            return TransientError(message, overloaded=True, most_retries=_RETRIES_OF_A_TIMEOUT)
-        return TransientError(f"The connection to {replica.name} broke: {detail}.")
+            if response.status != 200 or payload.get("error"):
+                return self._fault(response, payload), is_stream
+            if dialect.fields.get("n", 1) != 1:  # The later choices are then other answers.
+                del payload["choices"][1:]
+            reply = api.reply(payload, len(messages), repairs)
+        except _UNEXPECTED_SHAPE:
+            return self._fault(response, payload or ("an incomplete reply" * is_stream)), is_stream
+        self._served.see_reply(self._transport.redactor.data(payload.get("model")))
+        if self._truncation.is_cut(body, reply.input_tokens):
+            reply.notes.append(PROMPT_CUT)
+        return reply, is_stream
 
-    def _read(self, content: bytes, api: ChatApi | ResponsesApi) -> Any:
-        """The JSON that a body or a stream holds; otherwise its text."""
-        text = content.decode("utf-8-sig", errors="replace")
-        try:
-            is_stream = text.lstrip().startswith(("data:", "event:", ":", "id:", "retry:"))
-            payload = api.join(_events(text)) if is_stream else jsonio.loads(text)
-            return self._redactor.data(payload or "an incomplete reply")
-        except (*_UNEXPECTED_SHAPE, RecursionError):
-            return self._redactor.error(text)
+    async def _checked(
+        self, reply: Reply, replica: Replica, was_streamed: bool, with_tool: bool
+    ) -> Reply:
+        """Return a reply that is the model's whole answer, and raise `Rejection` for any other."""
+        self._answered_in = self._dialect
+        question = ASK_WEATHER if reply.tool_calls else SAY_OK
+        probe = functools.partial(self._try, replica, self._dialect, with_tool, question)
+        if not await self._endings[replica.name].is_sound(reply, was_streamed, probe):
+            raise endings.unfinished(reply, replica.name)
+        if reply.is_blank:
+            raise endings.blank(reply, replica.name)
+        replica.answered()
+        return reply
 
-    def _fault(self, status: int, payload: Any, headers: Mapping[str, str]) -> Fault:
-        return Fault.read(status, self._redactor.data(payload, is_error=True), headers)
+    async def _adapt(self, used: Dialect, fault: Fault, replica: Replica, with_tool: bool) -> None:
+        """Change the dialect, if the server refuses something that every request holds."""
+        if used is not self._dialect:  # Another request has changed it already.
+            return
+        if adjustment := used.adjusted(fault, has_worked=used is self._answered_in):
+            self._dialect, change = adjustment
+            self._on_note(Note("changes", change))
+            return
+        if fault.status not in (400, 422) or fault.remedy(self._context(replica)):
+            return
 
+        async def takes(dialect: Dialect, with_tool: bool) -> bool:
+            return await self._try(replica, dialect, with_tool) is not None
 
-def _events(stream: str) -> Iterator[Any]:
-    for line in stream.split("\n"):
-        if line.startswith("data:") and (data := line[5:].strip()):
-            yield data if data == "[DONE]" else jsonio.loads(data)
+        async with self._negotiating:
+            if self._answered_in is None and not self._is_negotiated and not fault.is_about_account:
+                self._is_negotiated = True
+                found = await negotiate(used, with_tool, takes)
+                self._settings_remedy = found.remedy
+                self._dialect = found.dialect if found.changes else self._dialect
+                for change in found.changes:
+                    self._on_note(Note("changes", change))
 
-
-def _answer(payload: Any, api: ChatApi | ResponsesApi, position: int) -> Reply | None:
-    """None for a body that has the status of an answer but is not one."""
-    try:
-        if payload.get("error"):
-            return None
-        is_filtered = (payload.get("choices") or [{}])[0].get("finish_reason") == CONTENT_FILTER
-        reply = None if is_filtered else api.reply(payload, position)
-    except _UNEXPECTED_SHAPE:
+    async def _try(
+        self, replica: Replica, dialect: Dialect, with_tool: bool, question: str = SAY_OK
+    ) -> Reply | None:
+        with contextlib.suppress(TransientError):
+            outcome, _ = await self._exchange(replica, dialect, *probe_request(question, with_tool))
+            return outcome if isinstance(outcome, Reply) else None
         return None
-    if reply is None or reply.finish_reason == CONTENT_FILTER:
-        raise Unanswerable(CONTENT_FILTER, f"{CONTENT_FILTER}: the server withheld the reply.")
-    has_content = any(value for name, value in reply.message.items() if name != "role")
-    is_blank = not has_content and not reply.finish_reason
-    return None if is_blank or reply.finish_reason in _BROKEN_OFF else reply
+
+    def _context(self, replica: Replica, history: Sequence[Message] = ()) -> Context:
+        sent = self._dialect.settings()
+        hint = self._settings_remedy or (sent and f"Check what each request has: {sent}.")
+        return Context(replica.name, self._endpoint.key_origin, history, hint)
+
+    def _fault(self, response: Response, payload: Any = None) -> Fault:
+        redactor = self._transport.redactor
+        try:
+            said = redactor.data(payload or jsonio.loads(response.text), is_error=True)
+        except _UNEXPECTED_SHAPE:
+            said = redactor.error(response.text[:5000])
+        return Fault.read(response.status, said, response.headers)
 
 
-def _are_related(asked: str, served: str) -> bool:
-    """Servers add dates, paths and suffixes to a name, and gateways drop its owner."""
-    one, other = (re.sub(r"[\W_]", "", name.rpartition("/")[2].lower()) for name in (asked, served))
-    return one in other or other in one
+def with_remedy(error: BfclkitError) -> BfclkitError:
+    """Add the remedy to an error's text, where no retry will follow."""
+    if isinstance(error, Rejection) and error.remedy:
+        error.args = (f"{error} {error.remedy}",)
+    return error

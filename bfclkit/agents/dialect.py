@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,17 @@ _NEEDS_STREAMING = (
     r"only supports? stream|non-streaming|enable the stream|stream=false"
     r"|stream.{0,20}must be.{0,10}true"
 )
+# Leaving these out changes little, so the run goes on. Any other field is the user's to change.
+_DISPENSABLE = ("temperature", "seed", "stream_options")
+_FLAGS = {
+    "temperature": "--temperature",
+    "seed": "--request-seed",
+    "max_tokens": "--max-tokens",
+    "max_completion_tokens": "--max-tokens",
+    "stream": "--stream",
+    "stream_options": "--stream",
+}
+_STREAMED = "Replies were streamed: the server needs it."
 
 
 @dataclass(frozen=True)
@@ -24,13 +36,22 @@ class Dialect:
         options = {"stream": True, "stream_options": {"include_usage": True}}
         return replace(self, fields={**self.fields, **options})
 
-    @property
-    def token_limit(self) -> int | None:
-        limit = self.fields.get("max_tokens") or self.fields.get("max_completion_tokens")
-        return limit if isinstance(limit, int) else None
+    def without(self, names: Collection[str]) -> Dialect:
+        return replace(self, fields={k: v for k, v in self.fields.items() if k not in names})
+
+    def settings(self, names: Collection[str] | None = None) -> str:
+        """Name fields by their flags: those in `names`, or else all."""
+        flags = (
+            f"{_FLAGS[name]} {value}".removesuffix(" True")
+            if name in _FLAGS
+            else f"{name} in --extra-body"
+            for name, value in self.fields.items()
+            if name not in ("model", "stream_options") and (names is None or name in names)
+        )
+        return ", ".join(flags)
 
     def adjusted(self, fault: Fault, *, has_worked: bool) -> tuple[Dialect, str] | None:
-        """A dialect that avoids the fault, and the change in words. Effort is never lowered."""
+        """Return a dialect that avoids a fault whose words say how, and the change in words."""
         if fault.status not in (400, 404, 422):
             return None
         if self.api == "chat" and fault.says(r"v1/responses|responses api"):
@@ -38,17 +59,60 @@ class Dialect:
                 self, api="responses"
             ), "The Responses API was used: the server needs it."
         if not self.fields.get("stream") and fault.says(_NEEDS_STREAMING):
-            return self.streamed(), "Replies were streamed: the server needs it."
+            return self.streamed(), _STREAMED
         for name in ("temperature", "max_tokens", "stream_options", "seed"):
             # Tools have parameters called "temperature" too.
             is_about_request = not has_worked and not fault.is_about_a_call
             is_named = fault.param == name or (is_about_request and fault.says(rf"\b{name}\b"))
             if name in self.fields and is_named and fault.says(_UNSUPPORTED):
-                fields = {key: value for key, value in self.fields.items() if key != name}
                 if name != "max_tokens":
-                    return replace(
-                        self, fields=fields
-                    ), f"{name} was left out: the server refuses it."
-                fields["max_completion_tokens"] = self.fields[name]
-                return replace(self, fields=fields), f"{name} was sent as max_completion_tokens."
+                    return self.without([name]), _left_out(name)
+                renamed = self.without([name]).fields | {"max_completion_tokens": self.fields[name]}
+                return replace(self, fields=renamed), f"{name} was sent as max_completion_tokens."
         return None
+
+
+@dataclass(frozen=True)
+class Negotiated:
+    dialect: Dialect
+    changes: Collection[str] = ()
+    remedy: str = ""
+    """Set where the user must change something."""
+
+
+async def negotiate(
+    dialect: Dialect, with_tool: bool, takes: Callable[[Dialect, bool], Awaitable[bool]]
+) -> Negotiated:
+    """Find out by trial which part of its requests a server refuses, whatever it says.
+
+    `takes` sends a probe in a dialect, with or without a tool.
+    """
+    if await takes(dialect, with_tool):
+        return Negotiated(dialect)
+    optional = [name for name in dialect.fields if name != "model"]
+    taken, changes = dialect.without(optional), []
+    if not await takes(taken, False):
+        taken = replace(taken, fields=taken.fields | {"stream": True})
+        if not await takes(taken, False):
+            return Negotiated(dialect)
+        if not dialect.fields.get("stream"):
+            dialect, changes = dialect.streamed(), [_STREAMED]
+    refused = []
+    for name in [name for name in dialect.fields if name not in taken.fields]:
+        trial = replace(taken, fields=taken.fields | {name: dialect.fields[name]})
+        # Twice, so that a passing fault changes no setting.
+        if await takes(trial, False) or await takes(trial, False):
+            taken = trial
+        else:
+            refused.append(name)
+    if needed := [name for name in refused if name not in _DISPENSABLE]:
+        remedy = f"It answers without {dialect.settings(needed)}. Change that, or leave it out."
+        return Negotiated(dialect, remedy=remedy)
+    if with_tool and not await takes(taken, True):
+        remedy = "It answers only without tools. Turn its tool calling on, or use --mode prompt."
+        return Negotiated(dialect, remedy=remedy)
+    return Negotiated(taken, [*changes, *map(_left_out, refused)])
+
+
+def _left_out(name: str) -> str:
+    return f"{name} was left out: the server refuses it."

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bfclkit.core.errors import InputError
-from bfclkit.core.secrets import Redactor, is_secret_name, public_url, secrets_in_url
+from bfclkit.core.secrets import Redactor, public_url, secrets_in_fields, secrets_in_url
 
 OPENAI_URL = "https://api.openai.com/v1"
 OFFICIAL_TEMPERATURE = 0.001
@@ -40,6 +40,8 @@ class Endpoint:
     """Where the key came from, or why there is none."""
 
     def __post_init__(self) -> None:
+        if self.base_url is not None and not all(self.urls if self.base_url else [""]):
+            raise InputError("The base URL is empty. Give the server's address, or leave it out.")
         for url in self.urls:
             _check_url(url)
         if self.api not in (None, "chat", "responses"):
@@ -77,11 +79,11 @@ class Endpoint:
         return {name: value for name, value in fields.items() if value is not None}
 
     def redactor(self) -> Redactor:
-        named = {**(self.headers or {}), **(self.extra_body or {})}
-        values = [value for name, value in named.items() if is_secret_name(name)]
-        tokens = [value.split()[-1] for value in values if isinstance(value, str) and value.strip()]
+        """Return what masks the keys that requests carry."""
+        fields = list(secrets_in_fields([self.headers, self.extra_body]))
+        tokens = [value.split()[-1] for value in fields]  # Without "Bearer".
         in_urls = [secret for url in self.urls for secret in secrets_in_url(url)]
-        return Redactor([self.api_key, *tokens, *in_urls])
+        return Redactor([self.api_key, *tokens, *fields, *in_urls])
 
 
 def _check_url(url: str) -> None:

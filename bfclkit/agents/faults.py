@@ -1,4 +1,4 @@
-"""What a server's refusal means: retry, stop the run, or give up on one sample."""
+"""Reading a server's error, and what to change should every request meet it."""
 
 from __future__ import annotations
 
@@ -12,15 +12,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bfclkit.core.errors import (
-    BfclkitError,
-    EndpointError,
-    MisconfiguredError,
-    TransientError,
-    Unanswerable,
-)
+from bfclkit.core.errors import Rejection, TransientError
 from bfclkit.core.messages import Message
-from bfclkit.core.refusals import MALFORMED_CALL, refusal_cause
+from bfclkit.core.refusals import MALFORMED_CALL, refusal_cause, refusal_of
 from bfclkit.core.text import clip
 
 _NO_CREDIT = (
@@ -39,7 +33,11 @@ _UNPARSED_CALL = (
     r"failed to parse (tool call|input)|error parsing tool call"
     r"|tool_use_failed|tool call validation"
 )
-_CONTEXT_SIZE = re.compile(r"context (?:length|size|window)\D{0,20}(\d+)", re.IGNORECASE)
+# By their definition these are about the load or the time, and never about the request.
+_TRY_LATER = (408, 409, 425, 429)
+# An account that is short of credit can still pay for a probe.
+_NEVER_REFUSALS = (401, 402, *_TRY_LATER)
+_RETRIES_WHEN_CRAMPED = 5
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,8 @@ class Context:
     url: str
     key_hint: str
     history: Sequence[Message] = ()
-    is_proven: bool = False
-    """Whether this address and model have answered before."""
-    token_limit: int | None = None
+    settings_hint: str = ""
+    """Names the settings that every request may be refused for."""
 
 
 @dataclass(frozen=True)
@@ -63,14 +60,17 @@ class Fault:
     """The rest of its error: code, type and details."""
     param: str | None = None
     retry_after: float | None = None
+    should_retry: bool | None = None
+    """What the header x-should-retry says."""
 
     @classmethod
     def read(cls, status: int, payload: Any, headers: Mapping[str, str]) -> Fault:
         error = payload[0] if isinstance(payload, list) and payload else payload
         if isinstance(error, dict) and error.get("error"):
             error = error["error"]
+        should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
         if not isinstance(error, dict):
-            return cls(status, _one_line(error), retry_after=_retry_after(headers))
+            return cls(status, _one_line(error), "", None, _retry_after(headers), should_retry)
         code = error.get("code")
         if status == 200 and str(code).isdecimal() and 400 <= int(str(code)) < 600:
             status = int(str(code))  # Gateways wrap the status of the server behind them.
@@ -85,6 +85,7 @@ class Fault:
             clip(labels, 4000),
             param if isinstance(param, str) else None,
             _retry_after(headers),
+            should_retry,
         )
 
     def says(self, pattern: str) -> bool:
@@ -94,72 +95,82 @@ class Fault:
     def is_about_a_call(self) -> bool:
         return self.says(_UNPARSED_CALL)
 
-    def to_error(self, context: Context) -> BfclkitError:
-        said = (
-            f"{context.url} answered {self.status}: {self.message.rstrip('.') or 'an empty body'}."
-        )
+    @property
+    def is_about_account(self) -> bool:
+        return bool(self._account_remedy(""))
+
+    @property
+    def blames_request(self) -> bool:
+        return 300 <= self.status < 500 and self.status not in _TRY_LATER
+
+    def to_error(self, context: Context) -> TransientError:
+        """Return the error to retry or to confirm. Words only pick its cause and its remedy."""
+        words = self.message.rstrip(".") or "an empty body"
+        said = f"{context.url} answered {self.status}: {words}."
         overloaded = self.status in (408, 429, 504, 529) or self.says("overloaded|too many req")
-        if self.status in (200, 400, 422, 500) and self._is_malformed_call(context.history):
-            malformed = Unanswerable(MALFORMED_CALL, f"{MALFORMED_CALL}: {self.message}")
-            is_final = self.status in (400, 422)
-            return (
-                malformed
-                if is_final
-                else TransientError(said, most_retries=2, if_lasting=malformed)
+        passing: dict[str, Any] = {"overloaded": overloaded, "unavailable": self.status == 503}
+        account_remedy = self._account_remedy(context.key_hint)
+        will_pass = self.retry_after is not None or self.should_retry or self.status in _TRY_LATER
+        if will_pass and not account_remedy:
+            retries = 0 if self.should_retry is False else None
+            return TransientError(
+                said, retry_after=self.retry_after, most_retries=retries, **passing
             )
-        if self.status == 401 or self.says(_BAD_KEY):
-            return MisconfiguredError(f"{said} Check the API key. {context.key_hint}")
-        will_pass = self.retry_after is not None or self.says(_PASSING_LIMIT)
-        if self.status == 402 or (self.says(_NO_CREDIT) and not will_pass):
-            return MisconfiguredError(f"{said} The quota is used up. Add credit, then resume.")
-        if self.status != 429 and (cause := refusal_cause(f"{self.message} {self.labels}")):
-            return self._refusal(cause, said, context.token_limit)
-        if remedy := self._remedy(context.url, context.key_hint):
-            if not context.is_proven:
-                return MisconfiguredError(f"{said} {remedy}")
-            if self.status != 400:  # As from a gateway whose server is restarting.
-                return TransientError(f"{said} {remedy}")
-        if self.status in (200, 408, 409, 425, 429) or self.status >= 500:
-            return TransientError(said, retry_after=self.retry_after, overloaded=overloaded)
-        return EndpointError(said)
+        is_malformed = self._is_malformed_call(context.history)
+        cause = MALFORMED_CALL if is_malformed else refusal_cause(f"{self.message} {self.labels}")
+        if cause and not is_malformed and self.status >= 500:
+            # Requests that share a cache can overflow it together, and fit when fewer are sent.
+            passing |= {"overloaded": True, "most_retries": _RETRIES_WHEN_CRAMPED}
+        remedy = account_remedy or self.remedy(context)
+        return Rejection(
+            said,
+            str(self.status),
+            None if self.status in _NEVER_REFUSALS else refusal_of(cause, words),
+            is_final=self.should_retry is False or bool(cause and self.blames_request),
+            blames_request=self.blames_request,
+            remedy=remedy or context.settings_hint * self.blames_request,
+            is_specific=bool(remedy),
+            blames_account=bool(account_remedy),
+            **passing,
+        )
 
     def _is_malformed_call(self, history: Sequence[Message]) -> bool:
         is_about_syntax = self.says("json|argument|tool.call|pars")
         return self.is_about_a_call or (is_about_syntax and _has_malformed_call(history))
 
-    def _refusal(self, cause: str, said: str, token_limit: int | None) -> BfclkitError:
-        size = _CONTEXT_SIZE.search(self.message)
-        if size and token_limit and token_limit >= int(size[1]):
-            return MisconfiguredError(
-                f"{said} No prompt fits beside the reply: lower --max-tokens."
-            )
-        refusal = Unanswerable(cause, f"{cause}: {self.message}")
-        # Requests that share a cache can overflow it together, and fit when fewer are sent.
-        if self.status >= 500:
-            return TransientError(said, overloaded=True, most_retries=5, if_lasting=refusal)
-        return refusal
+    def _account_remedy(self, key_hint: str) -> str:
+        if self.status == 401 or self.says(_BAD_KEY):
+            return f"Check the API key. {key_hint}"
+        will_pass = self.retry_after is not None or self.says(_PASSING_LIMIT)
+        if self.status == 402 or (self.says(_NO_CREDIT) and not will_pass):
+            return "The quota is used up. Add credit, then resume."
+        return ""
 
-    def _remedy(self, url: str, key_hint: str) -> str | None:
-        """For faults that every request would meet."""
+    def remedy(self, context: Context) -> str:
+        """Say what to change in the server or its address, if this fault points at either."""
         if self.status == 403:
-            return f"Check that the key may use this model. {key_hint}"
+            return f"Check that the key may use this model. {context.key_hint}"
         if self.says(_NO_TOOLS):
             return (
                 "Start vLLM with --enable-auto-tool-choice and --tool-call-parser, "
                 "or use --mode prompt."
             )
-        if self.says(r"does not support tools|support tool use|requires --jinja"):
+        if self.says("--jinja"):
+            return "Start llama-server with --jinja, or use --mode prompt."
+        if self.says("does not support tools|support tool use"):
             return "This model or server takes no tools. Use --mode prompt."
-        if self.status != 429 and self.says(_NO_SUCH_MODEL):
+        if self.says(_NO_SUCH_MODEL):
             return "Check --model; `bfclkit doctor` lists the models that the server has."
+        has_version = re.search(r"/v\d", context.url) is not None
         is_web_page = self.status == 200 and self.says("^<(!doctype )?html")
-        if self.status in (404, 405) or is_web_page or self.says("unexpected endpoint"):
-            if re.search(r"/v\d", url):
-                return "Check --base-url and --model."
-            return f"Check --base-url: most servers need /v1, as in {url.rstrip('/')}/v1"
+        is_lost = self.status in (404, 405) or is_web_page or self.says("unexpected endpoint")
+        if not has_version and (is_lost or self.status == 200):
+            return f"Check --base-url: most servers need /v1, as in {context.url.rstrip('/')}/v1"
+        if is_lost:
+            return "Check --base-url and --model."
         if 300 <= self.status < 400:
             return "The key is not sent on to another address. Give the final one as --base-url."
-        return None
+        return ""
 
 
 def _one_line(value: object) -> str:

@@ -53,9 +53,18 @@ class Replica:
 class Replicas:
     def __init__(self, urls: Sequence[str]) -> None:
         self.all = [Replica.at(url) for url in urls]
+        self._turn = 0
 
-    def least_busy(self) -> Replica:
-        """Equals take turns."""
-        replica = min(self.all, key=lambda each: (each.is_resting, each.in_flight))
-        self.all.append(self.all.pop(self.all.index(replica)))
-        return replica
+    def choose(self, failed: Sequence[int]) -> int:
+        """Pick the least busy of those that failed this request least. Equals take turns."""
+        if (count := len(self.all)) == 1:
+            return 0
+
+        def rank(index: int) -> tuple[bool, int, int, int]:
+            replica = self.all[index]
+            wait = (index - self._turn) % count
+            return replica.is_resting, failed.count(index), replica.in_flight, wait
+
+        chosen = min(range(count), key=rank)
+        self._turn = chosen + 1
+        return chosen

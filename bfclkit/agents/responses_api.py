@@ -32,13 +32,13 @@ class ResponsesApi:
             body["tools"] = [{"type": "function", "strict": False, **t["function"]} for t in tools]
         return body
 
-    def reply(self, payload: dict[str, Any], position: int) -> Reply:
+    def reply(self, payload: dict[str, Any], position: int, repairs: list[str]) -> Reply:
         items = payload["output"]
         texts = [
             part.get("text") or part.get("refusal") or ""
             for item in items
             if item["type"] == "message"
-            for part in item["content"]
+            for part in item.get("content") or ()
         ]
         message = {"content": "".join(texts) if texts else None, _ITEMS: items}
         calls = [
@@ -52,25 +52,58 @@ class ResponsesApi:
         usage = payload.get("usage") or {}
         ending = "tool_calls" if calls else "stop"
         if reason or payload.get("status") == "incomplete":
-            ending = "content_filter" if reason == "content_filter" else "length"
+            ending = reason or "length"
         elif payload.get("status") not in (None, "completed"):
             ending = str(payload["status"])
-        return Reply(
-            read_message(message, position),
-            ending if items or payload.get("status") else None,
-            token_count(usage.get("input_tokens")),
-            token_count(usage.get("output_tokens")),
-        )
+        reply = read_message(message, position, ending, repairs)
+        reply.input_tokens = token_count(usage.get("input_tokens"))
+        reply.output_tokens = token_count(usage.get("output_tokens"))
+        return reply
 
-    def join(self, events: Iterable[Any]) -> Any:
-        """The payload that the stream stands for. None where it broke off."""
+    def join(self, events: Iterable[Any], repairs: list[str]) -> Any:
+        """Return the payload that a stream stands for, or None where it broke off."""
+        items: dict[Any, dict[str, Any]] = {}
         for event in events:
             kind = event.get("type") if isinstance(event, dict) else None
             if kind in _LAST_EVENTS:
-                return event["response"]
-            if kind == "error":
+                response, streamed = event["response"], list(items.values())
+                if _substance(streamed) > _substance(response.get("output") or []):
+                    repairs.append("items_only_in_events")
+                    return response | {"output": streamed}
+                return response
+            if kind == "error" or (isinstance(event, dict) and event.get("error")):
                 return {"error": event.get("error") or event}
+            if kind:
+                _take_in(kind.removeprefix("response."), event, items)
         return None
+
+
+def _take_in(kind: str, event: dict[str, Any], items: dict[Any, dict[str, Any]]) -> None:
+    """Build the output's items from one of the events before the last."""
+    given = event.get("item") or {}
+    key = given.get("id") or event.get("item_id") or event.get("output_index", len(items))
+    if kind in ("output_item.added", "output_item.done"):
+        # Gateways give several calls one index.
+        if items.get(key, given).get("call_id") != given.get("call_id"):
+            key = key, given.get("call_id")
+        items[key] = items.get(key, {}) | {name: v for name, v in given.items() if v or v == []}
+    elif kind.startswith("function_call_arguments.") and items:
+        call = items.get(key) or next(reversed(items.values()))
+        call["arguments"] = event.get("arguments") or call.get("arguments", "") + event.get(
+            "delta", ""
+        )
+    elif kind == "output_text.delta":
+        message = items.setdefault(key, {"type": "message", "role": "assistant"})
+        if not message.get("content"):
+            message["content"] = [{"type": "output_text", "text": ""}]
+        message["content"][-1]["text"] += event["delta"]
+
+
+def _substance(items: list[dict[str, Any]]) -> tuple[int, int, bool]:
+    """How much of an answer the items hold: calls, calls with arguments, and text."""
+    calls = [item for item in items if item.get("type") == "function_call"]
+    has_text = any(item.get("type") == "message" and item.get("content") for item in items)
+    return len(calls), sum(bool(call.get("arguments")) for call in calls), has_text
 
 
 def _items(message: Message) -> Iterator[dict[str, Any]]:

@@ -12,18 +12,15 @@ class TruncationWatch:
     def __init__(self) -> None:
         self._most_tokens = 0
         self._sizes_at_most: set[int] = set()
-        self._has_warned = False
+        self._ceiling: int | None = None
 
-    def warning(self, request: bytes, prompt_tokens: int | None) -> str | None:
-        if self._has_warned or not prompt_tokens or prompt_tokens < _FEWEST_TOKENS:
-            return None
-        if not (self._is_ceiling(request, prompt_tokens) or _outgrows(request, prompt_tokens)):
-            return None
-        self._has_warned = True
-        return (
-            f"The server seems to cut long prompts to {prompt_tokens:,} tokens without saying so, "
-            "which lowers the score. Raise its context size: for Ollama, OLLAMA_CONTEXT_LENGTH."
-        )
+    def is_cut(self, request: bytes, prompt_tokens: int | None) -> bool:
+        """Whether the server seems to have read only a part of this request."""
+        if not prompt_tokens or prompt_tokens < _FEWEST_TOKENS:
+            return False
+        if self._is_ceiling(request, prompt_tokens) or _outgrows(request, prompt_tokens):
+            self._ceiling = prompt_tokens
+        return prompt_tokens == self._ceiling
 
     def _is_ceiling(self, request: bytes, tokens: int) -> bool:
         """Whether requests of many sizes have all had the highest count."""
@@ -31,7 +28,7 @@ class TruncationWatch:
             self._most_tokens, self._sizes_at_most = tokens, set()
         if tokens == self._most_tokens:
             self._sizes_at_most.add(len(request) // 50)
-        return len(self._sizes_at_most) >= _SIZES_AT_A_CEILING
+        return tokens == self._most_tokens and len(self._sizes_at_most) >= _SIZES_AT_A_CEILING
 
 
 def _outgrows(request: bytes, tokens: int) -> bool:

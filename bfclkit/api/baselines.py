@@ -19,23 +19,26 @@ from bfclkit.core.records import Trial, Verdict
 from bfclkit.core.scorecard import Scorecard
 from bfclkit.stats.causes import Cause
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NOT_STORED = "(not stored)"
 """Stands for settings that name the user's own machines."""
 
 _MARK = "bfclkit_baseline"
 _PRIVATE_SETTINGS = ("base_url", "data_source", "headers")
 _SIGNS = {"correct": "+", "wrong": "-", "error": "?"}
+_PASSED_BY_A_FAULT = "~"
 _UNRECORDED = Cause("unrecorded", "model", "Wrong", "A baseline file keeps no answers.")
 
 
-class _Category(Struct):
+class _Category(Struct, omit_defaults=True):
     size: int
     data_hash: str
     prefix: str
     """What all its ids begin with."""
-    outcomes: dict[Annotated[str, Meta(pattern=r"^[-+?]+$")], list[str]]
+    outcomes: dict[Annotated[str, Meta(pattern=r"^[-+?~]+$")], list[str]]
     """The rest of each id, under a sign for each repeat."""
+    faults: dict[str, list[str]] = {}
+    """The same, under the name of each fault of the set-up. Format 1 has none."""
 
     def __post_init__(self) -> None:
         rests = [rest for rests in self.outcomes.values() for rest in rests]
@@ -66,6 +69,13 @@ class BaselineView(View):
         if is_newer:
             raise InputError(f"{path} was written by a newer bfclkit. Upgrade bfclkit to open it.")
         self.kind = stored.kind
+        self.knows_faults = stored.bfclkit_baseline > 1
+        self._faults = {
+            category.prefix + rest: fault
+            for category in stored.categories.values()
+            for fault, rests in category.faults.items()
+            for rest in rests
+        }
         self.data_hashes = {n: c.data_hash for n, c in stored.categories.items() if c.data_hash}
 
     @cached_property
@@ -74,7 +84,7 @@ class BaselineView(View):
         trials = [
             Trial(category.prefix + rest, name, repeat, error="It had no answer in that run.")
             if sign == _SIGNS["error"]
-            else Trial(category.prefix + rest, name, repeat, Verdict(sign == _SIGNS["correct"]))
+            else Trial(category.prefix + rest, name, repeat, _verdict(sign))
             for name, category in stored.categories.items()
             for signs, rests in category.outcomes.items()
             for rest in rests
@@ -85,6 +95,15 @@ class BaselineView(View):
 
     def cause(self, verdict: Verdict) -> Cause:
         return _UNRECORDED
+
+    def fault(self, trial: Trial) -> str | None:
+        is_earned = trial.verdict and not trial.verdict.notes
+        return None if is_earned else self._faults.get(trial.id)
+
+
+def _verdict(sign: str) -> Verdict:
+    notes = ["It passed only by a fault of the set-up."] if sign == _PASSED_BY_A_FAULT else []
+    return Verdict(sign != _SIGNS["wrong"], notes=notes)
 
 
 def is_baseline(path: Path) -> bool:
@@ -100,14 +119,23 @@ def write_baseline(view: View, path: Path) -> None:
         head, underscore, _ = os.path.commonprefix(list(samples)).rpartition("_")  # noqa: RUF071
         prefix = head + underscore
         outcomes: dict[str, list[str]] = {}
+        faults: dict[str, list[str]] = {}
         for sample_id, attempts in samples.items():
-            signs = "".join(_SIGNS[trial.status] for trial in attempts)
-            outcomes.setdefault(signs, []).append(sample_id.removeprefix(prefix))
-        entry = _Category(card.sizes[name], view.data_hashes.get(name, ""), prefix, outcomes)
+            rest, found = sample_id.removeprefix(prefix), list(map(view.fault, attempts))
+            signs = (
+                _PASSED_BY_A_FAULT if fault and trial.verdict else _SIGNS[trial.status]
+                for trial, fault in zip(attempts, found, strict=True)
+            )
+            outcomes.setdefault("".join(signs), []).append(rest)
+            for fault in dict.fromkeys(filter(None, found)):
+                faults.setdefault(fault, []).append(rest)
+        data_hash = view.data_hashes.get(name, "")
+        entry = _Category(card.sizes[name], data_hash, prefix, outcomes, faults)
         # A line for each category keeps both the file and its diffs short.
         categories[name] = b"    " + jsonio.dumps(name) + b": " + jsonio.dumps(entry)
     settings = card.settings | dict.fromkeys(_PRIVATE_SETTINGS, NOT_STORED)
-    heading = {_MARK: FORMAT_VERSION, "kind": view.kind, "label": card.label, "settings": settings}
+    version = FORMAT_VERSION if view.knows_faults else 1
+    heading = {_MARK: version, "kind": view.kind, "label": card.label, "settings": settings}
     lines = [b"  " + jsonio.dumps(key) + b": " + jsonio.dumps(v) for key, v in heading.items()]
     lines.append(b'  "categories": {\n' + b",\n".join(categories.values()) + b"\n  }")
     write_atomically(path, b"{\n" + b",\n".join(lines) + b"\n}\n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from bfclkit.bfcl.causes import cause_of
 from bfclkit.bfcl.codecs import ModeCodec
 from bfclkit.bfcl.data import Sample
 from bfclkit.bfcl.decoding import Shape, statements, steps_by_turn
+from bfclkit.bfcl.diagnosis import fault_behind_a_pass
 from bfclkit.bfcl.score_files import Judged
 from bfclkit.bfcl.simulators import create_simulators
 from bfclkit.bfcl.toolbox import Toolbox
@@ -34,6 +35,7 @@ class BFCLRunView(RunView):
     def __init__(self, run: StoredRun) -> None:
         super().__init__(run.folder, run.manifest)
         self.run = run
+        self.is_random_choice = not run.manifest.options.get("first")
 
     @property
     def scorecard(self) -> Scorecard:
@@ -41,6 +43,12 @@ class BFCLRunView(RunView):
 
     def cause(self, verdict: Verdict) -> Cause:
         return cause_of(verdict)
+
+    def fault(self, trial: Trial) -> str | None:
+        return super().fault(trial) or fault_behind_a_pass(trial)
+
+    def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
+        return [trial for trial in trials if trial.category in self.manifest.planned]
 
     def summary(self) -> dict[str, Any]:
         official = msgspec.structs.asdict(self.run.cross_check)
@@ -101,6 +109,12 @@ class FolderView(View):
 
     def cause(self, verdict: Verdict) -> Cause:
         return cause_of(verdict)
+
+    def fault(self, trial: Trial) -> str | None:
+        return super().fault(trial) or fault_behind_a_pass(trial)
+
+    def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
+        return [trial for trial in trials if trial.category in self._scored.wanted]
 
     def summary(self) -> dict[str, Any]:
         return summarise(self.scorecard)

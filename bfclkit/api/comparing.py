@@ -15,6 +15,7 @@ from bfclkit.api.views import View
 from bfclkit.bfcl import categories
 from bfclkit.core.collector import collector_paused
 from bfclkit.core.errors import InputError, suggest
+from bfclkit.core.outputs import HTML, require_own_output
 from bfclkit.core.text import say
 from bfclkit.report.comparison import comparison_text
 
@@ -28,6 +29,7 @@ class Comparison(Shown):
         """Writes one self-contained page."""
         from bfclkit.api.reporting import write_comparison
 
+        require_own_output(Path(path).expanduser(), "--html", HTML)
         write_comparison(self, self._pairings, Path(path).expanduser())
         return Path(path).expanduser()
 

@@ -7,6 +7,7 @@ import io
 import os
 import re
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,9 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "evaluation": {"test_cases_path": str, "report_path": str},
 }
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?}")
+_OUR_VARIABLE = re.compile("OPENAI_|LLM_", re.IGNORECASE)
+_GENERAL_VARIABLE = re.compile("(API_)?(BASE|URL|BASE_?URL|ENDPOINT)", re.IGNORECASE)
+_VERSIONED = re.compile(r"/v\d")
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,8 @@ class Config:
     def __init__(self, root: Path, file: str | Path | None = None) -> None:
         self.file = Path(file) if file else root / "config.toml"
         self.dotenv_file = root / ".env"
-        self._tables = _read_toml(self.file) if file or self.file.is_file() else {}
+        self._document = _read_toml(self.file) if file or self.file.is_file() else {}
+        self._tables = _own_tables(self._document, self.file)
         self._dotenv = _read_dotenv(self.dotenv_file) if self.dotenv_file.is_file() else {}
         for name, value in (*self._dotenv.items(), *self._tables.get("model", {}).items()):
             remember_if_secret(name, value)
@@ -89,6 +94,33 @@ class Config:
         found = self.setting(table, key)
         return found.value if found else None
 
+    def empty_setting(self, variables: Iterable[str]) -> str | None:
+        """Name the file's base_url, or one of these variables, if it is there but has no value."""
+        if "base_url" in self._tables.get("model", {}) and not self.value("model", "base_url"):
+            return f"[model] base_url in {self.file}"
+        for name in variables:
+            if (name in os.environ or name in self._dotenv) and not self.variable(name):
+                return f"{name} in {'the environment' if name in os.environ else self.dotenv_file}"
+        return None
+
+    def unread_urls(self) -> Iterator[tuple[str, str]]:
+        """Yield each server's address that stands under a name which bfclkit does not read."""
+        for name, value in os.environ.items():
+            if _OUR_VARIABLE.match(name) and _is_server(name, value):
+                yield f"{name} in the environment", value
+        for name, value in self._dotenv.items():
+            is_general = _GENERAL_VARIABLE.fullmatch(name) and _VERSIONED.search(value)
+            if (_OUR_VARIABLE.match(name) or is_general) and _is_server(name, value):
+                yield f"{name} in {self.dotenv_file}", value
+        foreign = [("", n, v) for n, v in self._document.items() if n.lower() not in _SETTINGS]
+        for table, name, value in foreign:  # It grows by the tables within.
+            if isinstance(value, dict):
+                foreign += [(f"{table}.{name}".lstrip("."), *item) for item in value.items()]
+            elif isinstance(value, list):
+                foreign += [(table, name, item) for item in value]
+            elif isinstance(value, str) and _is_server(name, value):
+                yield f"{f'[{table}] ' if table else ''}{name} in {self.file}", value
+
     def _expanded(self, value: Any, origin: str, within: tuple[str, ...] = ()) -> Any:
         if isinstance(value, dict):
             return {key: self._expanded(item, origin) for key, item in value.items()}
@@ -108,19 +140,30 @@ class Config:
         return _REFERENCE.sub(look_up, value) if isinstance(value, str) else value
 
 
-def _read_toml(path: Path) -> dict[str, dict[str, Any]]:
+def _is_server(name: str, value: str) -> bool:
+    is_named_so = re.search("base|endpoint|api_(url|host)", name, re.IGNORECASE)
+    is_address = value.strip().startswith(("http://", "https://")) or (
+        is_named_so and "${" in value
+    )
+    return bool(is_address and (is_named_so or _VERSIONED.search(value)))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
 
     try:
-        document = tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, as in "
             'model = "name", and a path with backslashes needs single ones.'
         ) from None
+
+
+def _own_tables(document: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
     tables = {}
     for written, table in document.items():
         name = written.lower()

@@ -12,10 +12,10 @@ from dataclasses import replace
 from typing import Any
 
 from bfclkit.api.subject import AgentSubject, Subject
-from bfclkit.core.records import Case
+from bfclkit.core.records import Case, Note
 from bfclkit.core.suite import Suite
 from bfclkit.engine.cluster import Cluster
-from bfclkit.engine.crew import Crew, LocalCrew, Note, OpenCrew, Pace
+from bfclkit.engine.crew import Crew, LocalCrew, OpenCrew, Pace
 
 # Each worker probes the endpoint's capacity by itself, and a few can saturate any server.
 _MOST_WORKERS_FOR_AN_ENDPOINT = 8
@@ -54,13 +54,7 @@ async def _local_crew(
     pace: Pace,
     on_note: Callable[[Note], None],
 ) -> AsyncIterator[Crew]:
-    async with (
-        suite.services(cases),
-        subject.connect(
-            lambda change: on_note(Note("changes", change)),
-            lambda warning: on_note(Note("warnings", warning)),
-        ) as agent,
-    ):
+    async with suite.services(cases), subject.connect(on_note) as agent:
         yield LocalCrew(suite, agent, pace)
 
 

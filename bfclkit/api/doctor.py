@@ -8,32 +8,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from bfclkit.agents.client import EndpointClient, connect
+from bfclkit.agents.client import EndpointClient, connect, with_remedy
 from bfclkit.agents.endpoint import Endpoint
 from bfclkit.agents.local import model as local
+from bfclkit.agents.probes import ASK_WEATHER, WEATHER_TOOL
 from bfclkit.api.config import Config
 from bfclkit.api.resolution import Resolved, resolve_endpoint
 from bfclkit.core.blocking import run_blocking
-from bfclkit.core.errors import BfclkitError, TransientError, Unanswerable
-from bfclkit.core.messages import Reply, Tool
+from bfclkit.core.errors import BfclkitError, Rejection, TransientError
+from bfclkit.core.messages import Reply
+from bfclkit.core.records import Note
 from bfclkit.core.secrets import without_secret_fields
 from bfclkit.core.text import list_some
 from bfclkit.formats.lenient import find_calls
 
 # Enough for the tools and history of an ordinary multi-turn sample.
 _CONTEXT_WANTED = 12_000
-_WEATHER: Tool = {
-    "type": "function",
-    "function": {
-        "name": "get_weather",
-        "description": "Get the current weather in one city.",
-        "parameters": {
-            "type": "object",
-            "properties": {"city": {"type": "string", "description": "The name of the city."}},
-            "required": ["city"],
-        },
-    },
-}
 
 
 @dataclass(frozen=True)
@@ -100,10 +90,10 @@ async def _probes(endpoint: Endpoint) -> AsyncIterator[Finding]:
             names = ("max_model_len", "context_length", "n_ctx")
             stated_context = next((sizes[n] for n in names if isinstance(sizes.get(n), int)), None)
 
-    changes: list[str] = []
-    async with connect(endpoint, changes.append) as client:
+    notes: list[Note] = []
+    async with connect(endpoint, notes.append) as client:
         try:
-            reply = await _ask(client, "What is the weather in Paris?")
+            reply = await _ask(client, ASK_WEATHER)
             yield Finding("ok", "key and model", f"{endpoint.model} answers")
             yield _tool_calls(reply)
             reply = await _ask(client, "What is the weather in Paris, and in Tokyo? Look up both.")
@@ -112,19 +102,19 @@ async def _probes(endpoint: Endpoint) -> AsyncIterator[Finding]:
             yield Finding("ok" if count > 1 else "warn", "parallel calls", text)
             yield await _context(client, stated_context)
         except BfclkitError as error:
-            yield Finding("fail", "request", str(error))
-    for change in changes:
+            yield Finding("fail", "request", str(with_remedy(error)))
+    for change in (note.message for note in notes if note.kind == "changes"):
         yield Finding("warn", "requests", change)
 
 
 async def _ask(client: EndpointClient, question: str) -> Reply:
-    return await client.respond([{"role": "user", "content": question}], [_WEATHER])
+    return await client.respond([{"role": "user", "content": question}], [WEATHER_TOOL])
 
 
 def _tool_calls(reply: Reply) -> Finding:
     if reply.tool_calls:
         return Finding("ok", "tool calls", f"it called {reply.tool_calls[0]['function']['name']}")
-    if find_calls(reply.text or "", [_WEATHER["function"]]):
+    if find_calls(reply.text or "", [WEATHER_TOOL["function"]]):
         text = "The call came as text: the server's tool-call parser looks wrong for this model."
         return Finding("fail", "tool calls", f"{text} Fix that, or use --mode prompt.")
     return Finding("warn", "tool calls", "It made no call where one fits. Try --mode prompt.")
@@ -141,8 +131,10 @@ async def _context(client: EndpointClient, stated: int | None) -> Finding:
         reply = await _ask(
             client, "Ignore this: " + "red blue " * (_CONTEXT_WANTED // 2) + "Say OK."
         )
-    except Unanswerable as error:
-        return Finding("warn", "context length", f"{error}. {too_small}")
+    except Rejection as error:
+        if not isinstance(error.if_lasting, Reply):
+            return Finding("warn", "context length", f"{error} {too_small}")
+        reply = error.if_lasting  # A blank reply has its count of tokens too.
     if reply.input_tokens is None:
         return Finding("warn", "context length", "unknown: the server counts no tokens")
     if reply.input_tokens < _CONTEXT_WANTED * 0.9:

@@ -21,6 +21,7 @@ from bfclkit.api.sweeping import run_sweep
 from bfclkit.bfcl import categories
 from bfclkit.core.errors import InputError
 from bfclkit.core.files import write_atomically
+from bfclkit.core.outputs import MARKDOWN, RESULT_FILE, require_own_output
 from bfclkit.core.text import say
 from bfclkit.engine.store import Project
 from bfclkit.report.wording import gate_line, problem_lines
@@ -94,6 +95,7 @@ class BFCLEvaluationTool:
         """Writes the Markdown report, by default where the run put it, and returns its text."""
         text = markdown_report(open_run(_folder_of(results)))
         if path := output_file or results.get("report_path"):
+            require_own_output(Path(path), "output_file", MARKDOWN)
             write_atomically(Path(path), text.encode())
         return text
 
@@ -143,9 +145,10 @@ class BFCLEvaluator:
         )
 
     def export_to_bfcl_format(self, results: Mapping[str, Any], output_path: str | Path) -> Path:
-        """One official result file. Samples that ended in an error are left out."""
+        """Write all of a run's answers as one official result file."""
         run = StoredRun(_folder_of(results))
         trials = (trial for name in run.manifest.planned for trial in run.first_repeat(name))
+        require_own_output(Path(output_path), "output_path", RESULT_FILE)
         write_atomically(Path(output_path), result_lines(map(run.row, trials)))
         return Path(output_path)
 

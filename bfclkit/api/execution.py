@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
 from bfclkit.api.crews import crew_opener
 from bfclkit.api.steering import Steering
-from bfclkit.api.subject import Subject
+from bfclkit.api.subject import Subject, resuming
 from bfclkit.api.views import ENDED_EARLY
 from bfclkit.core.blocking import run_blocking
-from bfclkit.core.errors import EndpointError
-from bfclkit.core.records import Case, Trial
+from bfclkit.core.errors import ChangedError, EndpointError
+from bfclkit.core.records import Case, Note, Trial
 from bfclkit.core.suite import Suite
-from bfclkit.core.text import printable
+from bfclkit.core.text import for_terminal
 from bfclkit.engine.cluster import Cluster
-from bfclkit.engine.crew import Note, OpenCrew
+from bfclkit.engine.crew import OpenCrew
 from bfclkit.engine.journal import Journal
 from bfclkit.engine.manifest import Manifest
 from bfclkit.engine.scheduler import Job, Scheduler
@@ -39,7 +40,11 @@ def execute(
     shows_progress: bool = True,
 ) -> EndpointError | None:
     """The journal must be open for appending. Returns what stopped the run early, if anything."""
-    steering = steering or Steering(manifest, journal)
+    steering = steering or Steering(manifest, journal, jobs)
+    if journal.has_replies():
+        subject = resuming(subject, manifest)
+    else:
+        manifest.served_models, manifest.served_weights = [], []
     rounds = filter(None, steering.rounds(jobs))
     if (first := next(rounds, None)) is None:
         _note_early_end(steering, jobs, folder, manifest, journal)
@@ -49,7 +54,8 @@ def execute(
         if note.message not in (notes := getattr(manifest, note.kind)):
             notes.append(note.message)
             manifest.save(folder)
-            tqdm.write(printable(note.message), file=sys.stderr)
+            if not note.kind.startswith("served"):
+                tqdm.write(for_terminal(note.message), file=sys.stderr)
 
     async def run(open_crew: OpenCrew) -> BaseException | None:
         async with open_crew(on_note) as crew:
@@ -60,7 +66,7 @@ def execute(
                     if not steering.see(trial):
                         scheduler.stop()
 
-                scheduler = Scheduler(crew, journal, on_trial)
+                scheduler = Scheduler(crew, journal, jobs, on_trial)
                 for round_of_jobs in itertools.chain([first], rounds):
                     await scheduler.run(round_of_jobs)
                     if scheduler.failure:
@@ -75,6 +81,17 @@ def execute(
     manifest.save(folder)
     _note_early_end(steering, jobs, folder, manifest, journal)
     return failure
+
+
+@contextlib.contextmanager
+def restored_if_changed(folder: Path) -> Iterator[None]:
+    """Put a run's manifest back, where its resume is refused only once the server answers."""
+    earlier = Manifest.load(folder)
+    try:
+        yield
+    except ChangedError:
+        earlier.save(folder)
+        raise
 
 
 def _note_early_end(

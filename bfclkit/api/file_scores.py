@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bfclkit.api.folders import judge_folders
+from bfclkit.api.folders import ScoredFolder, judge_folders
+from bfclkit.api.junit_file import red_until_done
 from bfclkit.api.summary import summarise
 from bfclkit.bfcl.score_files import write_scores
-from bfclkit.bfcl.usage import Prices
+from bfclkit.bfcl.usage import Prices, checked_prices
 from bfclkit.core.collector import collector_paused
 from bfclkit.core.errors import InputError
 
@@ -26,15 +27,38 @@ def score_files(
     prices: Prices | None = None,
     fail_under: float | str | None = None,
     baseline: str | Path | Mapping[str, Any] | None = None,
+    max_drop: float | str | None = None,
     junit: str | Path | None = None,
     leaderboard: bool | str | Path | None = None,
     project_root: str | Path | None = None,
 ) -> list[dict[str, Any]]:
     """A summary for each model under `path`. With `score_dir=None`, nothing is written.
 
-    The last five parameters are as for a run: `project_root` is where `baseline` is looked for.
+    The last six parameters are as for a run: `project_root` is where `baseline` is looked for.
     """
-    models = judge_folders(path, category, format, keep_dots, bfcl_data_dir, prices)
+    with red_until_done(junit):
+        prices = None if prices is None else checked_prices(*prices)
+        models = judge_folders(path, category, format, keep_dots, bfcl_data_dir, prices)
+        summaries = _write(models, score_dir)
+        if any(check is not None for check in (fail_under, baseline, max_drop, junit, leaderboard)):
+            # Importing these takes as long as scoring a category.
+            from bfclkit.api.bfcl_views import FolderView
+            from bfclkit.api.gates import Checks
+            from bfclkit.api.opening import Opener
+
+            opener = Opener(project_root, bfcl_data_dir=bfcl_data_dir)
+            kind = FolderView.kind
+            checks = Checks.open(opener, kind, fail_under, baseline, max_drop, junit, leaderboard)
+            runs = list(zip(summaries, map(FolderView, models), strict=True))
+            for summary, view in runs:
+                ids = [trial.id for trial in view.scorecard.trials]
+                checks.require_shared_samples(kind, None, ids)
+                summary |= checks.decide(view, summary)
+            checks.write_junit(runs)
+        return summaries
+
+
+def _write(models: Sequence[ScoredFolder], score_dir: str | Path | None) -> list[dict[str, Any]]:
     names = [model.name for model in models]
     if len(set(names)) < len(names):
         twins = [str(model.folder) for model in models if names.count(model.name) > 1]
@@ -44,22 +68,7 @@ def score_files(
         for model in models:
             name, label = model.name, model.card.label
             write_scores(target, name, label, model.scores, model.fingerprint, exclusive=False)
-    summaries = [
+    return [
         summarise(model.card) | {"score_dir": target and str(target / model.name)}
         for model in models
     ]
-    if any(check is not None for check in (fail_under, baseline, junit, leaderboard)):
-        # Importing these takes as long as scoring a category.
-        from bfclkit.api.bfcl_views import FolderView
-        from bfclkit.api.gates import Checks
-        from bfclkit.api.opening import Opener
-
-        opener = Opener(project_root, bfcl_data_dir=bfcl_data_dir)
-        checks = Checks.open(opener, fail_under, baseline, junit, leaderboard)
-        runs = list(zip(summaries, map(FolderView, models), strict=True))
-        for model, (summary, view) in zip(models, runs, strict=True):
-            trials = view.scorecard.trials
-            checks.require_shared_samples(view.kind, None, [trial.id for trial in trials])
-            summary |= checks.decide(view, summary, lacks_samples=bool(model.missing))
-        checks.write_junit(runs)
-    return summaries

@@ -16,17 +16,24 @@ from bfclkit.bfcl import categories
 from bfclkit.bfcl.categories import CATEGORIES, GROUPS
 from bfclkit.bfcl.data import Benchmark, Sample, open_benchmark
 from bfclkit.bfcl.decoding import Shape
-from bfclkit.bfcl.diagnosis import judge_with_notes, set_up_warnings
-from bfclkit.bfcl.result_files import INFERENCE_ERROR, ModelFiles, find_result_files, read_rows
+from bfclkit.bfcl.diagnosis import NOTES, judge_with_notes, set_up_warnings
+from bfclkit.bfcl.result_files import (
+    INFERENCE_ERROR,
+    ModelFiles,
+    find_result_files,
+    is_unanswered,
+    own_field,
+    read_rows,
+)
 from bfclkit.bfcl.score_files import CategoryScores, Judged
 from bfclkit.bfcl.shape_detection import detect_shape
 from bfclkit.bfcl.usage import Prices, Usage
 from bfclkit.core.collector import collector_paused
-from bfclkit.core.errors import InputError
+from bfclkit.core.errors import InputError, Unanswerable
 from bfclkit.core.files import Oversized
 from bfclkit.core.ledger import Ledger
-from bfclkit.core.records import Trial, Verdict
-from bfclkit.core.refusals import refusal_cause
+from bfclkit.core.records import Trial
+from bfclkit.core.refusals import recorded_refusal, refusal_cause, verdict_on
 from bfclkit.core.scorecard import Scorecard
 from bfclkit.core.secrets import Redactor
 from bfclkit.core.text import clip
@@ -43,8 +50,8 @@ class ScoredFolder:
     fingerprint: str
     name: str
     """Of its folder among the scores."""
-    missing: list[str]
-    """The categories that were asked for by name, and have no rows."""
+    wanted: Sequence[str] = ()
+    """The categories that were asked for, by default all."""
 
 
 @collector_paused()
@@ -65,9 +72,10 @@ def judge_folders(
         files = {name: model.files[name] for name in wanted if name in model.files}
         if one := _judge_model(replace(model, files=files), benchmark, shape, keep_dots, prices):
             named = [name for name in wanted if name in categories.words(category or "")]
-            one.missing.extend(name for name in named if name not in one.card.by_category)
-            one.card.warnings.extend(f"There are no rows of {name}." for name in one.missing)
-            scored.append(one)
+            missing = [name for name in named if name not in one.card.by_category]
+            one.card.doubts += [f"There are no rows of {name}." for name in missing]
+            one.card.warnings += one.card.doubts
+            scored.append(replace(one, wanted=wanted))
     if not scored:
         present = sorted({name for model in models for name in model.files})
         raise InputError(f"{path} has no rows to score. Its files are of: {', '.join(present)}.")
@@ -101,7 +109,12 @@ def _judge_model(
             )
 
     def detected_shape() -> Shape:
-        answers = ((samples[c][i], row["result"]) for c in rows for i, row in rows[c].items())
+        answers = (
+            (samples[name][i], row["result"])
+            for name, by_id in rows.items()
+            for i, row in by_id.items()
+            if not is_unanswered(row)
+        )
         return Shape(own["shape"]) if own else detect_shape(answers, model.name, keep_dots)
 
     if shape is None:
@@ -115,10 +128,9 @@ def _judge_model(
     scores = []
     headline: list[Trial] = []
     for name, by_id in rows.items():
+        # Exports of format 1 kept their errors in the ledger alone.
         left_out = msgspec.convert(notes[name].get("left_out", []), list[Trial])
-        judged = [
-            _judge(s, by_id[i]["result"], shape) for i, s in samples[name].items() if i in by_id
-        ]
+        judged = [_judge(s, by_id[i], shape) for i, s in samples[name].items() if i in by_id]
         judged += [Judged(samples[name][trial.id], None, trial) for trial in left_out]
         usage = Usage.of_rows(by_id.values(), prices or notes[name].get("prices"))
         scores.append(CategoryScores(name, judged, shape, usage))
@@ -147,7 +159,7 @@ def _judge_model(
     )
     source = hashlib.sha256(os.fsencode(f"{model.folder / model.name} {shape} {benchmark.source}"))
     fingerprint = own.get("settings") or source.hexdigest()[:16]
-    return ScoredFolder(model.folder, card, scores, fingerprint, model.name, [])
+    return ScoredFolder(model.folder, card, scores, fingerprint, model.name)
 
 
 def _are_first_rows(part: CategoryScores, ids: list[str]) -> bool:
@@ -156,8 +168,14 @@ def _are_first_rows(part: CategoryScores, ids: list[str]) -> bool:
     return len(present) < len(ids) * _NEARLY_ALL and present == set(ids[: len(present)])
 
 
-def _judge(sample: Sample, answer: Any, shape: Shape) -> Judged:
-    name, category = sample["id"], sample["category"]
+def _judge(sample: Sample, row: dict[str, Any], shape: Shape) -> Judged:
+    name, category, answer, own = sample["id"], sample["category"], row["result"], own_field(row)
+    if "error" in own:
+        return Judged(sample, None, Trial(name, category, error=str(own["error"])))
+    if "refused" in own:
+        said = str(own["refused"])
+        verdict = verdict_on(recorded_refusal(said))
+        return Judged(sample, answer, Trial(name, category, verdict=verdict, unanswerable=said))
     if isinstance(answer, Oversized):
         error = "Its row is nested too deeply, or holds too long a number, to be read."
         return Judged(sample, clip(answer.text, 1000), Trial(name, category, error=error))
@@ -168,15 +186,18 @@ def _judge(sample: Sample, answer: Any, shape: Shape) -> Judged:
     except Exception as bug:
         error = f"bfclkit failed on this row ({type(bug).__name__}: {bug}). Please report this."
         return Judged(sample, answer, Trial(name, category, error=error))
+    if isinstance(noted := own.get("notes"), list):
+        verdict.notes += [note for note in NOTES if note in noted and note not in verdict.notes]
     return Judged(sample, answer, Trial(name, category, verdict=verdict))
 
 
 def _without_credit_for_failures(row: Judged) -> Trial:
-    if not (isinstance(row.answer, str) and row.answer.startswith(INFERENCE_ERROR)):
+    is_failure = isinstance(row.answer, str) and row.answer.startswith(INFERENCE_ERROR)
+    if not is_failure or row.trial.unanswerable:
         return row.trial
     said = clip(Redactor().error(row.answer), 300)
     if cause := refusal_cause(row.answer):
-        verdict = Verdict(False, f"unanswerable:{cause}", said)
+        verdict = verdict_on(Unanswerable(cause, said))
         return Trial(row.trial.id, row.trial.category, verdict=verdict, unanswerable=said)
     return Trial(row.trial.id, row.trial.category, error=said)
 

@@ -7,46 +7,60 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bfclkit.api.baseline_gate import DEFAULT_MAX_DROP, BaselineGate
 from bfclkit.api.opening import Opener, Source
-from bfclkit.api.pairing import Pairing, require_one_kind
+from bfclkit.api.pairing import require_one_kind
 from bfclkit.api.views import ENDED_EARLY, RunView, View
 from bfclkit.bfcl.standings import Standings, load_standings
+from bfclkit.core.current_folder import absolute
 from bfclkit.core.errors import InputError
 from bfclkit.core.files import write_atomically
+from bfclkit.core.outputs import JUNIT, require_own_output
 from bfclkit.core.text import list_some
 from bfclkit.report import wording
-
-# With fewer, McNemar's test is not significant even if all of them regress.
-_FEWEST_TO_FAIL = 6
 
 
 @dataclass(frozen=True)
 class Checks:
-    """A gate has `passed` True, False, or None where the run is too incomplete to say."""
+    """A gate has `passed` True, False, or None where there is too little evidence to say."""
 
     fail_under: float | None = None
     baseline: View | None = None
     junit: Path | None = None
     standings: Standings | None = None
+    max_drop: float = DEFAULT_MAX_DROP
 
     @classmethod
     def open(
         cls,
         opener: Opener,
+        kind: str,
         fail_under: float | str | None = None,
         baseline: Source | None = None,
+        max_drop: float | str | None = None,
         junit: str | Path | None = None,
         leaderboard: bool | str | Path | None = None,
+        resumed: Path | None = None,
     ) -> Checks:
-        """Reads all that is named, so that a slip shows before anything is paid for."""
-        if junit is not None and Path(junit).expanduser().is_dir():
-            raise InputError(f"--junit needs the name of a file, and {str(junit)!r} is a folder.")
+        """Read all that is named, so that a slip shows before anything is paid for."""
+        if junit is not None:
+            require_own_output(absolute(junit), "--junit", JUNIT)
+        if max_drop is not None and baseline is None:
+            raise InputError("--max-drop needs --baseline.")
         return cls(
             None if fail_under is None else as_accuracy(fail_under, "--fail-under"),
-            None if baseline is None else _open_baseline(opener, baseline),
-            None if junit is None else Path(junit).expanduser(),
+            None if baseline is None else opener.open_baseline(baseline, kind, resumed),
+            None if junit is None else absolute(junit),
             load_standings(leaderboard) if leaderboard else None,
+            DEFAULT_MAX_DROP
+            if max_drop is None
+            else _number(max_drop, "--max-drop", "points, such as 5"),
         )
+
+    @property
+    def names(self) -> list[str]:
+        given = {"fail-under": self.fail_under, "baseline": self.baseline}
+        return [name for name, value in given.items() if value is not None]
 
     def require_shared_samples(self, kind: str, place: Path | None, ids: Sequence[str]) -> None:
         """Of a run that is about to start. `place` is that of a resumed one."""
@@ -63,21 +77,17 @@ class Checks:
             )
 
     def decide(
-        self,
-        view: View,
-        summary: Mapping[str, Any],
-        certain_after: int | None = None,
-        *,
-        lacks_samples: bool = False,
+        self, view: View, summary: Mapping[str, Any], certain_after: int | None = None
     ) -> dict[str, Any]:
         """Entries for the summary. `certain_after` is `Steering`'s."""
         decisions: dict[str, Any] = {}
-        is_cut_short = lacks_samples or bool(summary.get(ENDED_EARLY))
+        is_cut_short = bool(summary.get(ENDED_EARLY))
         gates = []
         if self.fail_under is not None:
-            gates.append(_floor_gate(summary, self.fail_under, is_cut_short))
+            gates.append(_floor_gate(view, self.fail_under, is_cut_short))
         if self.baseline is not None:
-            gates.append(_baseline_gate(Pairing(self.baseline, view), certain_after, is_cut_short))
+            gate = BaselineGate(self.baseline, view, self.max_drop)
+            gates.append(gate.decide(certain_after, is_cut_short))
         if gates:
             decisions["gates"] = gates
         if self.standings is not None:
@@ -93,6 +103,8 @@ class Checks:
             summary = run.summary()
             decisions = self.decide(run, summary, certain_after)
             run.manifest.decisions |= decisions
+            passed = [gate["gate"] for gate in decisions.get("gates", ()) if gate["passed"]]
+            run.manifest.open_gates = [g for g in run.manifest.open_gates if g not in passed]
             run.manifest.save(run.place)
             self.write_junit([(summary | decisions, run)])
 
@@ -103,80 +115,42 @@ class Checks:
             write_atomically(self.junit, render_junit([(s, view.scorecard) for s, view in runs]))
 
 
-def _open_baseline(opener: Opener, source: Source) -> View:
-    view = opener.open(source)
-    # Otherwise retrying a failed job would compare the bad run with itself, and pass.
-    if isinstance(view, RunView) and isinstance(source, str | Path):
-        is_by_label = Path(source).name != view.place.name
-        gates = view.manifest.decisions.get("gates", ())
-        if is_by_label and any(gate["passed"] is False for gate in gates):
-            raise InputError(
-                f"The latest run of {source} failed its own gate, so it is no baseline. Name a run "
-                f"in {view.place.parent}, or keep one with `bfclkit baseline RUN FILE`."
-            )
-    view.require_answers()
-    return view
-
-
 def as_accuracy(given: float | str, flag: str) -> float:
-    """From 0.8, 80 or "80%"."""
-    text = str(given).strip()
+    """Read 0.8, 80 or "80%"."""
+    number = _number(given, flag, "an accuracy such as 0.8 or 80%")
+    if str(given).strip().endswith("%") or number >= 10:
+        return round(number / 100, 12)
+    if number > 1:
+        raise InputError(
+            f"{flag} {number:g} is ambiguous, as 1 means 100%. For a percentage, write {number:g}%."
+        )
+    return number
+
+
+def _number(given: float | str, flag: str, form: str) -> float:
     try:
-        number = float(text.removesuffix("%"))
+        number = float(str(given).strip().removesuffix("%"))
     except ValueError:
         number = -1.0
     if not 0 <= number <= 100:
-        raise InputError(f"{flag} must be an accuracy such as 0.8 or 80%, not {given!r}.")
-    return round(number / 100, 12) if number > 1 or text.endswith("%") else number
+        raise InputError(f"{flag} must be {form}, not {given!r}.")
+    return number
 
 
-def _floor_gate(summary: Mapping[str, Any], floor: float, is_cut_short: bool) -> dict[str, Any]:
-    accuracy, errors = summary["overall_accuracy"], summary["error_samples"]
-    at_best = (summary["correct_samples"] + errors) / max(1, summary["total_samples"])
-    passed: bool | None = accuracy >= floor
-    message = f"{wording.percent(accuracy)} is {'at least' if passed else 'under'} {floor:.2%}"
-    if not passed and at_best >= floor:
-        passed, message = None, f"{message}, but {errors:,} errors could make up for that"
+def _floor_gate(view: View, floor: float, is_cut_short: bool) -> dict[str, Any]:
+    card = view.scorecard
+    tally, total = card.overall, max(1, card.overall.total)
+    unearned = sum(1 for trial in card.trials if trial.verdict and view.fault(trial))
+    passed: bool | None = tally.accuracy >= floor
+    message = (
+        f"{wording.percent(tally.accuracy)} is {'at least' if passed else 'under'} {floor:.2%}"
+    )
+    if not passed and (tally.correct + tally.errors) / total >= floor:
+        passed, message = None, f"{message}, but {tally.errors:,} errors could make up for that"
+    elif passed and (tally.correct - unearned) / total < floor:
+        passed, message = None, f"{message}, but {unearned:,} passed only by a fault of the set-up"
     elif passed and is_cut_short:
         passed, message = None, f"{message}, but not every sample was run"
+    elif passed and card.doubts:
+        passed, message = None, f"{message}, but: {' '.join(card.doubts).rstrip('.')}"
     return {"gate": "fail-under", "passed": passed, "message": f"{message}.", "threshold": floor}
-
-
-def _baseline_gate(
-    pairing: Pairing, certain_after: int | None, is_cut_short: bool
-) -> dict[str, Any]:
-    test, errors = pairing.figures(), pairing.b.scorecard.overall.errors
-    against = f"against {test['a']['label']}"
-    passed: bool | None = False
-    if certain_after is not None:
-        # A p-value or an interval would not hold at a point that was chosen by the outcome.
-        message = (
-            f"A drop {against} was certain after {certain_after:,} samples. Of "
-            f"{test['shared_samples']:,} answered by the end, {len(test['regressions']):,} "
-            f"regressed and {len(test['fixes']):,} were fixed."
-        )
-    elif not pairing.pairs:
-        passed, message = None, "No sample was answered both here and in the baseline."
-    else:
-        message = f"{wording.verdict(test).capitalize()} {against}: {wording.change(test)}."
-        passed = wording.verdict(test) != "worse"
-        if passed and (errors or is_cut_short):
-            passed, message = None, f"{message} The run is incomplete, and the rest may differ."
-        elif sum(any(t.verdict for t in pair.before) for pair in pairing.pairs) < _FEWEST_TO_FAIL:
-            message += " That is too few for any drop to be significant: use more samples."
-            passed = None if test["delta"] < 0 else passed
-    if uncovered := test["unshared"]["b"] + len(test["errors"]["a"]):
-        message += f" The baseline has no verdict on {uncovered:,} of this run's samples."
-    if test["unshared"]["a"] and not is_cut_short:
-        message += f" {test['unshared']['a']:,} of the baseline's samples were not run."
-    if test["settings"]:
-        message += f" Settings that differ: {', '.join(test['settings'])}."
-    return {
-        "gate": "baseline",
-        "passed": passed,
-        "message": " ".join([message, *test["warnings"]]),
-        "baseline": test["a"]["source"],
-        "certain_after": certain_after,
-        **{key: test[key] for key in ("shared_samples", "delta", "regressions", "fixes")},
-        **{key: None if certain_after else test[key] for key in ("interval", "p_value")},
-    }

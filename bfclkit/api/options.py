@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from bfclkit.agents.endpoint import Endpoint
+from bfclkit.core.code_digest import is_edited
 from bfclkit.core.errors import InputError, suggest
+from bfclkit.engine.journal import Journal
 from bfclkit.engine.manifest import Manifest
 
 
@@ -40,18 +43,48 @@ def continued(
     differences = earlier.differences(now.identity)
     if earlier.label != now.label:
         differences.append(f"the label was {earlier.label!r}, and is now {now.label!r}")
+    caveats = list(earlier.caveats)
+    if _is_edited(earlier.options, now.options, caveats):
+        journal = Journal(folder)
+        if _has_more_to_ask(now, journal):
+            differences += [
+                "the code of the agent or its tools has changed"
+            ] * journal.has_replies()
+        else:  # The answers stay those of the earlier code.
+            now.options |= {name: earlier.options.get(name) for name in ("code", "agent_code")}
     if differences := [*differences, *other_differences]:
         raise InputError(
             f"Cannot resume {folder}: {'; '.join(differences)}. Answers made under different "
             "settings are never mixed. Use the run's settings, or leave --resume out."
         )
-    warnings = list(dict.fromkeys([*earlier.warnings, *now.warnings]))
     if (before := earlier.options.get("base_url")) != now.options.get("base_url"):
-        warnings.append(f"Earlier answers of this run came from {', '.join(before or ())}.")
+        caveats.append(f"Earlier answers of this run came from {', '.join(before or ())}.")
     if (before := earlier.options.get("headers")) != now.options.get("headers"):
-        warnings.append(f"Earlier requests of this run had other headers: {before or 'none'}.")
-    if earlier.options.get("agent_code") != now.options.get("agent_code"):
-        warnings.append("Earlier answers of this run came from other code under this agent's name.")
+        caveats.append(f"Earlier requests of this run had other headers: {before or 'none'}.")
     return msgspec.structs.replace(
-        now, created=earlier.created, changes=earlier.changes, warnings=warnings
+        now,
+        created=earlier.created,
+        changes=earlier.changes,
+        caveats=list(dict.fromkeys(caveats)),
+        served_models=earlier.served_models,
+        served_weights=earlier.served_weights,
+        open_gates=list(dict.fromkeys([*earlier.open_gates, *now.open_gates])),
     )
+
+
+def _has_more_to_ask(manifest: Manifest, journal: Journal) -> bool:
+    keys = itertools.product(itertools.chain(*manifest.planned.values()), range(manifest.repeats))
+    return any(
+        trial is None or trial.unanswerable or (trial.verdict is None and trial.state is None)
+        for trial in map(journal.trials.get, keys)
+    )
+
+
+def _is_edited(earlier: Mapping[str, Any], now: Mapping[str, Any], caveats: list[str]) -> bool:
+    if not earlier.get("code") or not now.get("code"):
+        return earlier.get("agent_code") != now.get("agent_code")  # All that format 1 knows.
+    if (verdict := is_edited(earlier["code"], now["code"])) is None:
+        caveats.append(
+            "Earlier answers came from another Python, so edits to the code may not show."
+        )
+    return bool(verdict)

@@ -6,12 +6,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from bfclkit.api.baselines import NOT_STORED
 from bfclkit.api.summary import by_sample, clusters
 from bfclkit.api.views import View
 from bfclkit.core.errors import InputError
-from bfclkit.core.records import Trial
+from bfclkit.core.records import Trial, Verdict
 from bfclkit.core.text import list_some
+from bfclkit.engine.journal import Key
 from bfclkit.stats.causes import group_by_cause
 from bfclkit.stats.intervals import Proportion, difference_interval
 from bfclkit.stats.paired import SIGNIFICANCE, holm, sign_flip_p
@@ -47,13 +50,23 @@ class Pair:
 
 
 class Pairing:
-    def __init__(self, a: View, b: View, within: Collection[str] | None = None) -> None:
-        """`within` holds the ids to consider."""
+    def __init__(
+        self,
+        a: View,
+        b: View,
+        within: Collection[str] | None = None,
+        unearned: tuple[Collection[Key], Collection[Key]] = ((), ()),
+    ) -> None:
+        """`within` holds the ids to consider. The `unearned` passes of each do not count."""
         require_one_kind(a, b.kind)
         self.a, self.b = a, b
         self._samples = [
-            by_sample(t for t in view.scorecard.trials if within is None or t.id in within)
-            for view in (a, b)
+            by_sample(
+                replace(t, verdict=Verdict(False)) if void and (t.id, t.repeat) in void else t
+                for t in view.scorecard.trials
+                if within is None or t.id in within
+            )
+            for view, void in zip((a, b), unearned, strict=True)
         ]
         self.pairs: list[Pair] = []
         self.set_apart: list[tuple[Trial, Trial]] = []
@@ -88,6 +101,10 @@ class Pairing:
             "warnings": list(self._warnings(groups)),
         }
 
+    def changed_data(self, categories: Collection[str]) -> list[str]:
+        a, b = self.a.data_hashes, self.b.data_hashes
+        return [name for name in categories if name in a and name in b and a[name] != b[name]]
+
     def _differing_settings(self) -> dict[str, list[Any]]:
         a, b = self.a.scorecard.settings, self.b.scorecard.settings
         # Result files do not say how they were made, which is not the same as a default.
@@ -102,8 +119,7 @@ class Pairing:
         }
 
     def _warnings(self, categories: Collection[str]) -> Iterator[str]:
-        a, b = self.a.data_hashes, self.b.data_hashes
-        if changed := [c for c in categories if c in a and c in b and a[c] != b[c]]:
+        if changed := self.changed_data(categories):
             yield f"The data of {list_some(changed)} differs, so one id may be two questions."
         counts = [max(map(len, samples.values()), default=0) for samples in self._samples]
         if self.pairs and counts[0] != counts[1]:

@@ -15,16 +15,18 @@ from bfclkit.api.opening import Opener, Source
 from bfclkit.api.options import check_count, check_label, continued
 from bfclkit.api.steering import Progression
 from bfclkit.api.stored import KIND
-from bfclkit.api.subject import Subject, choose_subject
+from bfclkit.api.subject import Subject, choose_subject, redactor_for
 from bfclkit.bfcl import categories, release, sampling
 from bfclkit.bfcl.categories import CATEGORIES, FORMAT_SENSITIVITY, GROUPS
 from bfclkit.bfcl.codecs import MODES
 from bfclkit.bfcl.data import RELEASE_DATA, Benchmark, Sample, open_benchmark
 from bfclkit.bfcl.search import SearchEngine
 from bfclkit.bfcl.suite import BFCLSuite
+from bfclkit.bfcl.usage import Prices, checked_prices
 from bfclkit.core.collector import collector_paused
 from bfclkit.core.errors import InputError, suggest
 from bfclkit.core.scorecard import Scorecard
+from bfclkit.core.secrets import Redactor, secrets_in_url
 from bfclkit.core.text import say
 from bfclkit.engine.cluster import Cluster
 from bfclkit.engine.manifest import Manifest
@@ -52,6 +54,7 @@ class RunOptions:
     progressive_threshold: float | str | None = None
     fail_under: float | str | None = None
     baseline: Source | None = None
+    max_drop: float | str | None = None
     junit: str | Path | None = None
     leaderboard: bool | str | Path | None = None
     ray: bool | str = False
@@ -88,6 +91,7 @@ class Plan:
     threshold: float
     """The accuracy at which the next stage is begun."""
     cluster: Cluster | None
+    redactor: Redactor
 
 
 @collector_paused()
@@ -116,7 +120,14 @@ def plan_run(agent: Any, options: RunOptions) -> Plan:
     benchmark = open_benchmark(options.data or stored.get("data_source"), project.root)
     opener = Opener(project.root, bfcl_data_dir=options.data)
     checks = Checks.open(
-        opener, options.fail_under, options.baseline, options.junit, options.leaderboard
+        opener,
+        KIND,
+        options.fail_under,
+        options.baseline,
+        options.max_drop,
+        options.junit,
+        options.leaderboard,
+        resumed[0] if resumed else None,
     )
     baseline = checks.baseline.scorecard if checks.baseline else None
     of_baseline = [name for name in GROUPS["all"] if baseline and name in baseline.by_category]
@@ -126,10 +137,11 @@ def plan_run(agent: Any, options: RunOptions) -> Plan:
     chosen = _choose(benchmark, _runnable(names, mode), selection, kept, fixed)
     ids = [sample["id"] for samples in chosen.values() for sample in samples]
     checks.require_shared_samples(KIND, resumed[0] if resumed else None, ids)
-    search = None
+    search, search_keys = None, secrets_in_url(options.search_url or "")
     if any(CATEGORIES[name].kind == "web_search" for name in chosen):
         key = None if options.search_url else config.variable("SERPAPI_API_KEY")
         search = SearchEngine(options.search_url, key.value if key else None)
+        search_keys += [key.value] if key else []
 
     hashes = {name: benchmark.data_hash(name) for name in chosen}
     is_official = all(value.startswith(RELEASE_DATA) for value in hashes.values())
@@ -147,9 +159,10 @@ def plan_run(agent: Any, options: RunOptions) -> Plan:
             **selection,
             "data_source": None if benchmark.is_release else benchmark.source,
             "search": search.name if search else None,
-            "prices": _prices(options, config) or stored.get("prices"),
+            "prices": list(_prices(options, config) or ()) or stored.get("prices"),
         },
         repeats=max(int(options.repeats or 1), earlier.repeats if earlier else 1),
+        open_gates=checks.names,
         data_hashes=hashes,
         sizes={name: len(benchmark.samples(name)) for name in chosen},
         planned={name: [sample["id"] for sample in samples] for name, samples in chosen.items()},
@@ -172,6 +185,7 @@ def plan_run(agent: Any, options: RunOptions) -> Plan:
         stages,
         progression.threshold,
         _cluster(options),
+        redactor_for([subject], lambda: list(suite.samples.values()), search_keys),
     )
 
 
@@ -246,16 +260,13 @@ def _pick(samples: list[Sample], selection: dict[str, Any]) -> list[Sample]:
     return sampling.choose(samples, count, seed, first=first)
 
 
-def _prices(options: RunOptions, config: Config) -> list[float] | None:
-    prices = [
-        config.value("model", name) if getattr(options, name) is None else getattr(options, name)
-        for name in ("input_price", "output_price")
-    ]
-    if prices == [None, None]:
-        return None
-    if None in prices or not all(price >= 0 for price in prices):
-        raise InputError("Give both --input-price and --output-price, in $ per million tokens.")
-    return prices
+def _prices(options: RunOptions, config: Config) -> Prices | None:
+    return checked_prices(
+        *(
+            config.value("model", name) if (given := getattr(options, name)) is None else given
+            for name in ("input_price", "output_price")
+        )
+    )
 
 
 def _continuing(folder: Path, earlier: Manifest, now: Manifest) -> Manifest:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -20,50 +20,87 @@ from bfclkit.core.text import say
 from bfclkit.engine.store import Project
 
 
-def result_lines(rows: Iterable[dict[str, Any] | None]) -> bytes:
+def result_lines(rows: Iterable[dict[str, Any]]) -> bytes:
     """ASCII only, since the official scorer opens files in the locale's encoding."""
-    return "".join(json.dumps(row) + "\n" for row in rows if row is not None).encode()
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
 @collector_paused()
-def publish(run: StoredRun, project: Project) -> tuple[Path, list[Judged]]:
-    """Returns the folder of the result files, and the answers that are in them."""
-    folder = project.claim_folder(run.manifest.label)
-    prices = run.manifest.options.get("prices")
-    scores, exported = [], []
-    with editing(folder) as ledger:
-        for path in folder.rglob("BFCL_v4_*_result.json"):
-            name = path.relative_to(folder).as_posix()
-            if (ledger.notes(name) or {}).get("settings") != run.fingerprint:
-                ledger.remove(name)
-        for category in run.manifest.planned:
-            if not (trials := run.first_repeat(category)):
-                continue  # The run was ended before it.
-            rows = [run.row(trial) for trial in trials]
+def publish(run: StoredRun, project: Project, *, spares_fuller: bool = False) -> list[Judged]:
+    """Make the official files show a run, and return the answers that it has for them.
+
+    With `spares_fuller`, files that hold more answers than the run stay as they are.
+    """
+    folder, prices = project.claim_folder(run.manifest.label), run.manifest.options.get("prices")
+    files, scores = {}, []
+    for category in run.manifest.planned:
+        if trials := run.first_repeat(category):  # Else the run was ended before it.
+            rows = files[category] = [run.row(trial) for trial in trials]
             judged = [
-                Judged(run.samples[trial.id], row and row["result"], trial)
+                Judged(
+                    run.samples[trial.id], None if trial.verdict is None else row["result"], trial
+                )
                 for trial, row in zip(trials, rows, strict=True)
             ]
-            exported += [entry for entry, row in zip(judged, rows, strict=True) if row]
-            name = CATEGORIES[category].official_file("result")
-            if any(rows):
-                left_out = [trial for trial, row in zip(trials, rows, strict=True) if not row]
-                notes: dict[str, Any] = {
-                    "label": run.manifest.label,
-                    "shape": run.shape.name,
-                    "prices": prices,
-                }
-                notes |= {"settings": run.fingerprint, "left_out": left_out}
-                notes |= {"not_ranked": run.scorecard.not_ranked.get(category)}
-                notes |= {"data_hash": run.manifest.data_hashes[category]}
-                ledger.write(name, result_lines(rows), **notes)
-            else:
-                ledger.remove(name)
-            usage = Usage.of_rows(filter(None, rows), prices)
-            scores.append(CategoryScores(category, judged, run.shape, usage))
-        label = run.manifest.label
-        write_scores(project.scores, folder.name, label, scores, run.fingerprint, exclusive=True)
-    return folder, exported
+            scores.append(CategoryScores(category, judged, run.shape, Usage.of_rows(rows, prices)))
+    answered = {
+        CATEGORIES[part.category].official_file("result"): [
+            row for row in part.rows if row.trial.verdict is not None
+        ]
+        for part in scores
+    }
+    with editing(folder) as ledger:
+        present = {
+            (name := path.relative_to(folder).as_posix()): ledger.notes(name) or {}
+            for path in folder.rglob("BFCL_v4_*_result.json")
+        }
+        if spares_fuller and _are_fuller(present, answered, run, folder):
+            run.warn(
+                f"The official files in {folder} hold more answers than this run, and are left as "
+                f"they are. To replace them: bfclkit export {run.folder.name}"
+            )
+        else:
+            for name, notes in present.items():
+                if notes.get("settings") != run.fingerprint:
+                    ledger.remove(name)
+            for category, rows in files.items():
+                name = CATEGORIES[category].official_file("result")
+                ledger.write(
+                    name,
+                    result_lines(rows),
+                    label=run.manifest.label,
+                    run=run.folder.name,
+                    answers=len(answered[name]),
+                    shape=run.shape.name,
+                    prices=prices,
+                    settings=run.fingerprint,
+                    not_ranked=run.scorecard.not_ranked.get(category),
+                    data_hash=run.manifest.data_hashes[category],
+                )
+            label = run.manifest.label
+            write_scores(
+                project.scores, folder.name, label, scores, run.fingerprint, exclusive=True
+            )
+    return [row for rows in answered.values() for row in rows]
+
+
+def _are_fuller(
+    present: Mapping[str, Mapping[str, Any]],
+    answered: Mapping[str, Sized],
+    run: StoredRun,
+    folder: Path,
+) -> bool:
+    """Whether the run would shrink a file of another run, or clear more answers than it has."""
+    lost = 0
+    for name, notes in present.items():
+        is_replaced = name in answered or notes.get("settings") != run.fingerprint
+        if is_replaced and notes.get("run") != run.folder.name:
+            count = notes.get("answers")
+            count = (folder / name).read_bytes().count(b"\n") if count is None else count
+            if name in answered and count > len(answered[name]):
+                return True
+            lost += count
+    return lost > sum(map(len, answered.values()))
 
 
 def check_officially(run: StoredRun, exported: list[Judged]) -> None:

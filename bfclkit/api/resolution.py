@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
 
 from bfclkit.agents.endpoint import OPENAI_URL, Endpoint
 from bfclkit.api.config import Config, Found
 from bfclkit.core.errors import InputError, suggest
+from bfclkit.core.http import is_loopback, origin_of
 from bfclkit.core.secrets import public_url, without_secret_fields
 
 PROVIDERS = {
@@ -21,6 +26,11 @@ PROVIDERS = {
 }
 # Each key's variable, and the variable that says where that key is meant to go.
 _KEY_VARIABLES = {"OPENAI_API_KEY": "OPENAI_BASE_URL", "LLM_API_KEY": "LLM_BASE_URL"}
+_HEADER_VARIABLES = {
+    "OPENAI_ORG_ID": "OpenAI-Organization",
+    "OPENAI_PROJECT_ID": "OpenAI-Project",
+    "OPENAI_DEFAULT_HEADERS": None,
+}
 _PLAIN_SETTINGS = (
     *("temperature", "max_tokens", "seed", "extra_body", "stream", "api"),
     *("timeout", "max_retries"),
@@ -54,6 +64,9 @@ def resolve_endpoint(given: Endpoint, config: Config, stored_url: Found | None =
     if model and "LLM_MODEL_ID" in model.origin and url and "OPENAI_BASE_URL" in url.origin:
         url = config.variable("LLM_BASE_URL") or url  # The LLM_ variables belong together.
 
+    if url is None:
+        _require_no_lost_url(config, has_model=model is not None)
+
     found = {name: direct(name) or config.setting("model", name) for name in _PLAIN_SETTINGS}
     found |= {"model": model, "base_url": url, "headers": direct("headers")}
     if (timeout := config.variable("LLM_TIMEOUT")) and not found["timeout"]:
@@ -69,6 +82,9 @@ def resolve_endpoint(given: Endpoint, config: Config, stored_url: Found | None =
             masked = without_secret_fields(body.value)
             harmless = {name: item for name, item in body.value.items() if masked[name] == item}
             found["extra_body"] = replace(body, value=harmless)
+        if extra := _openai_headers(url, config):
+            own = found["headers"].value if found["headers"] else {}
+            found["headers"] = Found(extra | own, "OPENAI_ variables")
         key = direct("api_key") or _key_for(url, config)
         found["api_key"] = key if key.value else None
         origin = given.key_origin or key.origin
@@ -83,7 +99,7 @@ def _first(config: Config, *names: str) -> Found | None:
 
 
 def _file_url(config: Config) -> Found | None:
-    if url := config.setting("model", "base_url"):
+    if (url := config.setting("model", "base_url")) and url.value:
         return url
     provider = config.setting("model", "provider")
     # "openai" is also how people say "compatible with OpenAI", so the variables still count.
@@ -113,37 +129,76 @@ def _key_for(url: Found | None, config: Config) -> Found:
         if _is_files_target(config, url) and (key := config.setting("model", "api_key")):
             return key
         reasons.append(f"the key in {config.file} is for the base_url there")
-    target = url.value if url else OPENAI_URL
-    for name, url_name in _KEY_VARIABLES.items():
+    for name in _KEY_VARIABLES:
         is_dotenv_url = url is not None and url.file == config.dotenv_file
         key = (config.dotenv_variable(name) if is_dotenv_url else None) or config.variable(name)
-        if key is None:
-            continue
-        home = config.variable(url_name)
-        if home and key.file is None and home.file is not None:
-            # A file cannot redirect a key that it does not name.
-            home = None
-        if home is not None:
-            is_meant = _is_same(home.value, target)
-        elif _is_same(target, OPENAI_URL):
-            is_meant = name == "OPENAI_API_KEY"
-        else:
-            is_meant = url is not None and url.origin == GIVEN
-        names_it = url is None or url.file in (None, key.file) or _is_same(target, OPENAI_URL)
-        if is_meant and names_it:
+        if key is not None and _is_meant_for(url, key, name, config):
             return key
-        reasons.append(f"{key.origin} was not set for this address")
+        reasons += [f"{key.origin} was not set for this address"] if key else []
     remedy = 'name one with --api-key-env NAME, or with api_key = "${NAME}" in config.toml'
     if url is not None and url.file not in (None, config.file, config.dotenv_file):
         remedy = "the address is that of a stored run, so give it again with --base-url"
-    return Found(None, "; ".join([*reasons, remedy]) if reasons else "set OPENAI_API_KEY")
+    return Found(None, "; ".join([*reasons, remedy]) if reasons else remedy)
+
+
+def _is_meant_for(url: Found | None, secret: Found, family: str, config: Config) -> bool:
+    """Whether a variable that goes with the key `family` may be sent to `url` unasked."""
+    target = url.value if url else OPENAI_URL
+    is_openai = _is_same_host(OPENAI_URL, target)
+    home = config.variable(_KEY_VARIABLES[family])
+    if home and secret.file is None and home.file is not None:
+        home = None  # A file cannot redirect a key that it does not name.
+    if home is not None:
+        is_meant = _is_same_host(home.value, target)
+    elif is_openai:
+        is_meant = family == "OPENAI_API_KEY"
+    else:
+        is_meant = (
+            url is not None and url.origin == GIVEN and all(map(is_loopback, _listed(target)))
+        )
+    return is_meant and (url is None or url.file in (None, secret.file) or is_openai)
+
+
+def _openai_headers(url: Found | None, config: Config) -> dict[str, str]:
+    """Return the headers that OpenAI's SDK and the official runner take from the environment."""
+    headers: dict[str, str] = {}
+    for name, header in _HEADER_VARIABLES.items():
+        if (found := config.variable(name)) and _is_meant_for(url, found, "OPENAI_API_KEY", config):
+            try:
+                given = {header: found.value} if header else json.loads(found.value)
+                headers |= msgspec.convert(given, dict[str, str])
+            except (ValueError, msgspec.ValidationError):
+                example = '{"X-Team": "a"}'
+                raise InputError(f"{found.origin} must be JSON such as {example}.") from None
+    return headers
+
+
+def _require_no_lost_url(config: Config, *, has_model: bool) -> None:
+    """Refuse to fall back on OpenAI or the local model where the user seems to name a server."""
+    if origin := config.empty_setting(_KEY_VARIABLES.values()):
+        raise InputError(f"{origin} is empty. Give it the server's address, or remove it.")
+    for origin, url in config.unread_urls() if has_model else ():
+        if not _is_same_host(OPENAI_URL, url):
+            raise InputError(
+                f"{origin} names a server, but bfclkit does not read it, and would send the key to "
+                "OpenAI. Give the address as --base-url, OPENAI_BASE_URL or [model] base_url."
+            )
+
+
+def _listed(urls: str | Sequence[str]) -> Sequence[str]:
+    return [urls] if isinstance(urls, str) else urls
 
 
 def _is_same(meant: str | list[str], used: str | list[str]) -> bool:
-    def addresses(urls: str | list[str]) -> set[str]:
-        return {public_url(url).rstrip("/") for url in ([urls] if isinstance(urls, str) else urls)}
+    return _is_within(meant, used, lambda url: public_url(url).rstrip("/"))
 
+
+def _is_same_host(meant: str | list[str], used: str | list[str]) -> bool:
+    return _is_within(meant, used, origin_of)
+
+
+def _is_within(meant: str | list[str], used: str | list[str], key: Callable[[str], object]) -> bool:
     try:
-        return addresses(used) <= addresses(meant)
+        return set(map(key, _listed(used))) <= set(map(key, _listed(meant)))
     except ValueError:
         return False

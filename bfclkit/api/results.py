@@ -47,7 +47,8 @@ class Results(Shown):
             text = json.dumps(value, ensure_ascii=False) if name in as_json else value
             return text.encode(errors="backslashreplace").decode() if type(text) is str else text
 
-        return [{k: cell(k, v) for k, v in row.items()} for row in self["detailed_results"]]
+        rows = self.get("detailed_results", ())  # A dry run has none.
+        return [{name: cell(name, value) for name, value in row.items()} for row in rows]
 
     def __repr__(self) -> str:
         return summary_text(self)

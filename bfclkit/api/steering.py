@@ -56,6 +56,7 @@ class Steering:
         self,
         manifest: Manifest,
         journal: Journal,
+        jobs: Sequence[Job],
         baseline: View | None = None,
         stages: Sequence[Collection[str]] = (),
         threshold: float = _DEFAULT_THRESHOLD,
@@ -74,8 +75,9 @@ class Steering:
         order = shuffled([name for name in planned if name in scores and name not in earlier], seed)
         self._positions = {name: position for position, name in enumerate(order)}
         self._watch = DropWatch([scores[name] for name in order])
-        # What an earlier attempt left as an error is about to be asked again.
-        self._ended = by_sample(answered([t for t in self._trials(order) if t is not None]))
+        pending = {(case.id, repeat) for case, repeat in jobs}
+        ended = (t for t in self._trials(order) if t and (t.id, t.repeat) not in pending)
+        self._ended = by_sample(answered(list(ended)))
         for name in self._ended:
             self._count_if_whole(name)
 

@@ -10,19 +10,26 @@ from typing import Any
 
 import msgspec
 
-from bfclkit.api.views import planned_trials
+from bfclkit.api.views import planned_trials, scorecard_of
 from bfclkit.bfcl.categories import CATEGORIES
 from bfclkit.bfcl.codecs import ModeCodec
 from bfclkit.bfcl.cross_check import CrossCheck
 from bfclkit.bfcl.data import RELEASE_DATA, Sample, of_release
 from bfclkit.bfcl.decoding import Shape
-from bfclkit.bfcl.diagnosis import set_up_warnings
-from bfclkit.bfcl.result_files import INFERENCE_ERROR
+from bfclkit.bfcl.diagnosis import ARGUMENTS_LOST, MEMORY_INCOMPLETE, UNREAD_CALL, set_up_warnings
+from bfclkit.bfcl.result_files import OWN_FIELD, unanswered_row
 from bfclkit.core import jsonio
 from bfclkit.core.errors import InputError
 from bfclkit.core.files import read_records, write_atomically
-from bfclkit.core.messages import Reply
 from bfclkit.core.records import Step, Trial
+from bfclkit.core.repairs import (
+    BLANK,
+    CUT_OFF,
+    ODD_ENDING,
+    ODD_ENDINGS_WERE_FAULTS,
+    OUTPUT_LOST,
+    PROMPT_CUT,
+)
 from bfclkit.core.scorecard import Scorecard
 from bfclkit.engine.journal import Journal
 from bfclkit.engine.manifest import Manifest
@@ -46,18 +53,13 @@ class StoredRun:
     def scorecard(self) -> Scorecard:
         manifest = self.manifest
         trials = planned_trials(manifest, self.journal)
-        settings = {**manifest.identity, **manifest.options, "repeats": manifest.repeats}
-        warnings = [*manifest.warnings, *set_up_warnings(trials), *self._unscored_warnings()]
-        if manifest.stopped:
-            warnings.insert(0, f"The run stopped early. {manifest.stopped}")
-        return Scorecard(
-            manifest.label,
-            trials,
-            manifest.sizes,
-            {name: value for name, value in settings.items() if value is not None},
-            warnings,
-            {name: reason for name in manifest.planned if (reason := self._not_ranked(name))},
-        )
+        self._add_notes(trials)
+        warnings = [*set_up_warnings(trials), *self._unscored_warnings()]
+        card = scorecard_of(manifest, self.journal, trials, warnings)
+        card.not_ranked = {
+            name: why for name in manifest.planned if (why := self._not_ranked(name))
+        }
+        return card
 
     @property
     def cross_check(self) -> CrossCheck:
@@ -68,6 +70,7 @@ class StoredRun:
         """Equal for runs whose official files may stand side by side."""
         options = self.manifest.options
         settings = [self.manifest.identity, *map(options.get, _ALSO_DECIDE_ANSWERS)]
+        settings += [options["code"]] if options.get("code") else []
         return hashlib.sha256(jsonio.dumps(settings)).hexdigest()[:16]
 
     @cached_property
@@ -95,26 +98,28 @@ class StoredRun:
             turns[-1].append(step)
         return turns
 
-    def row(self, trial: Trial) -> dict[str, Any] | None:
-        """The trial's line in an official result file. An error has none."""
+    def row(self, trial: Trial) -> dict[str, Any]:
+        """Return the trial's line in an official result file."""
         category = CATEGORIES[trial.category]
-        if trial.unanswerable is not None:
-            # The official scorer would take the error's text for a rightful refusal to call.
-            if category.kind == "irrelevance":
-                return None
-            return {"id": trial.id, "result": INFERENCE_ERROR + trial.unanswerable}
-        if trial.verdict is None:
-            return None
+        if trial.verdict is None or trial.unanswerable is not None:
+            return unanswered_row(trial, self.shape)
         replies = [[step.reply for step in steps] for steps in self.turns(trial)]
         answer = ModeCodec(self.samples[trial.id], self.mode).answer(replies)
         row = {"id": trial.id, "result": answer}
         for name, field in _MEASURES.items():
             values = [[getattr(reply, field) or 0 for reply in turn] for turn in replies]
             row[name] = values if category.is_conversation else values[0][0]
-        thoughts = [[_reasoning(reply) for reply in turn] for turn in replies]
+        if notes := [note for note in trial.verdict.notes if note in _NOT_IN_THE_ANSWER]:
+            row[OWN_FIELD] = {"notes": notes}
+        thoughts = [[reply.reasoning for reply in turn] for turn in replies]
         if any(map(any, thoughts)):
             row["reasoning_content"] = thoughts if category.is_conversation else thoughts[0][0]
         return row
+
+    def warn(self, warning: str) -> None:
+        self.scorecard.warnings.append(warning)
+        self.manifest.warnings.append(warning)
+        self.manifest.save(self.folder)
 
     def first_repeat(self, category: str) -> list[Trial]:
         return [t for t in self.scorecard.by_category.get(category, ()) if t.repeat == 0]
@@ -123,6 +128,28 @@ class StoredRun:
         planned = set(self.manifest.planned[category])
         trials = self.journal.trials.values() if CATEGORIES[category].kind == "memory" else ()
         return [t for t in trials if t.category == category and t.id not in planned]
+
+    def _add_notes(self, trials: list[Trial]) -> None:
+        """Note what no trial knows by itself, and what runs of format 1 did not record."""
+        broken = {
+            (trial.category, self.samples[trial.id]["scenario"], trial.repeat)
+            for category in self.manifest.planned
+            for trial in self.prerequisites(category)
+            if trial.unanswerable
+        }
+        for trial in trials:
+            if (verdict := trial.verdict) is None:
+                continue
+            note = None
+            if ODD_ENDING in trial.repairs and ODD_ENDINGS_WERE_FAULTS in self.manifest.caveats:
+                note = CUT_OFF
+            elif broken and not verdict.correct:
+                chain = trial.category, self.samples[trial.id].get("scenario"), trial.repeat
+                note = MEMORY_INCOMPLETE if chain in broken else None
+            elif self.mode == "fc" and "malformed_call" in verdict.notes:
+                note = UNREAD_CALL
+            if note and note not in verdict.notes:
+                verdict.notes.append(note)
 
     def _has_release_data(self, category: str) -> bool:
         return self.manifest.data_hashes[category].startswith(RELEASE_DATA)
@@ -154,7 +181,5 @@ _MEASURES = {
     "output_token_count": "output_tokens",
     "latency": "latency",
 }
-
-
-def _reasoning(reply: Reply) -> Any:
-    return reply.message.get("reasoning_content") or reply.message.get("reasoning") or ""
+# The notes that cannot be worked out again from an exported answer.
+_NOT_IN_THE_ANSWER = (ARGUMENTS_LOST, BLANK, CUT_OFF, MEMORY_INCOMPLETE, OUTPUT_LOST, PROMPT_CUT)

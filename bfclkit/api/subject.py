@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from bfclkit.agents.adapters import UserAgent
 from bfclkit.agents.endpoint import DEFAULT_TIMEOUT, Endpoint
+from bfclkit.agents.importing import Reference
 from bfclkit.agents.local import model as local
 from bfclkit.api.config import Config, Found
 from bfclkit.api.resolution import resolve_endpoint
+from bfclkit.core import jsonio
 from bfclkit.core.blocking import run_blocking
+from bfclkit.core.code_digest import code_digest
 from bfclkit.core.errors import BfclkitError, InputError
 from bfclkit.core.messages import Agent
-from bfclkit.core.secrets import MASK, without_secret_fields
+from bfclkit.core.records import Note, Served
+from bfclkit.core.secrets import MASK, Redactor, keys_of_user_code, without_secret_fields
 from bfclkit.core.text import list_some, say
 from bfclkit.engine.asker import DEFAULT_RETRIES
 from bfclkit.engine.crew import Pace
 from bfclkit.engine.manifest import FILE_NAME, Manifest
 
-_ANSWER_SETTINGS = ("temperature", "max_tokens", "seed", "extra_body", "api")
+_ANSWER_SETTINGS = ("temperature", "max_tokens", "seed", "extra_body", "api", "stream")
 
-Notify = Callable[[str], None]
+Notify = Callable[[Note], None]
 
 
 @dataclass(frozen=True)
 class EndpointSubject:
     endpoint: Endpoint
     is_local: bool = False
+    served: Served = field(default_factory=Served)
     takes_text = False
 
     @property
@@ -42,6 +47,7 @@ class EndpointSubject:
         settings = {name: getattr(self.endpoint, name) for name in _ANSWER_SETTINGS}
         settings["temperature"] = self.endpoint.request_fields().get("temperature")
         settings["api"] = None if settings["api"] == "chat" else settings["api"]
+        settings["stream"] = settings["stream"] or None
         settings["extra_body"] = without_secret_fields(settings["extra_body"] or None)
         if self.is_local:
             settings["local_model"] = f"{local.REPOSITORY} at {local.REVISION[:8]}, 8-bit, on CPU"
@@ -53,7 +59,6 @@ class EndpointSubject:
         """The settings that may change when a run is resumed."""
         return {
             "base_url": None if self.is_local else self.endpoint.public_urls,
-            "stream": self.endpoint.stream,
             "headers": sorted(self.endpoint.headers or ()) or None,
         }
 
@@ -62,16 +67,17 @@ class EndpointSubject:
         return Pace(
             1 if self.is_local else concurrency,  # The local server has one slot.
             DEFAULT_RETRIES if retries is None else retries,
-            self.endpoint.timeout or DEFAULT_TIMEOUT,
+            # A stream's length says nothing of how near it is to the time limit.
+            None if self.endpoint.stream else self.endpoint.timeout or DEFAULT_TIMEOUT,
         )
 
     @contextlib.asynccontextmanager
-    async def connect(self, on_change: Notify, on_warning: Notify) -> AsyncIterator[Agent]:
+    async def connect(self, on_note: Notify) -> AsyncIterator[Agent]:
         from bfclkit.agents.client import connect
 
         served = local.serve if self.is_local else contextlib.nullcontext
         with served(self.endpoint) as endpoint:
-            async with connect(endpoint, on_change, on_warning) as client:
+            async with connect(endpoint, on_note, self.served) as client:
                 yield client
 
     def prepare(self) -> None:
@@ -97,7 +103,7 @@ class AgentSubject:
         return {"agent": self.name}
 
     def options(self) -> dict[str, Any]:
-        return {"agent_code": self.agent.code_digest()}
+        return {"agent_code": self.agent.entry_digest(), "code": code_digest(self.agent.code())}
 
     def pace(self, concurrency: int | None) -> Pace:
         allowed = self.agent.concurrency(concurrency)
@@ -106,7 +112,7 @@ class AgentSubject:
         return Pace(allowed)
 
     @contextlib.asynccontextmanager
-    async def connect(self, on_change: Notify, on_warning: Notify) -> AsyncIterator[Agent]:
+    async def connect(self, on_note: Notify) -> AsyncIterator[Agent]:
         with contextlib.closing(self.agent):
             yield self.agent
 
@@ -126,6 +132,7 @@ def choose_subject(
     adapt: Callable[[Any, float], UserAgent] = UserAgent,
 ) -> Subject:
     """`agent` is None, a model's name, an `Endpoint`, or any other form of agent."""
+    agent = agent.load() if isinstance(agent, Reference) else agent
     if isinstance(agent, str):
         agent = Endpoint(agent)
     if isinstance(agent, Endpoint):
@@ -167,9 +174,32 @@ def choose_subject(
     return EndpointSubject(replace(endpoint, model=endpoint.model or _only_model(endpoint)))
 
 
+def resuming(subject: Subject, manifest: Manifest) -> Subject:
+    """Have a subject refuse any other model than the one that gave the run's answers."""
+    if isinstance(subject, AgentSubject):
+        return subject
+    return replace(
+        subject, served=Served(list(manifest.served_models), list(manifest.served_weights))
+    )
+
+
+def redactor_for(
+    subjects: Iterable[Subject | None],
+    questions: Callable[[], object],
+    more: Iterable[str] = (),
+) -> Redactor:
+    """Return what masks a run's keys in its records. The questions' own text is no key."""
+    keys = list(more)
+    for subject in filter(None, subjects):
+        if isinstance(subject, EndpointSubject):
+            keys += subject.endpoint.redactor().secrets
+        else:
+            keys += keys_of_user_code()
+    return Redactor(keys).sparing(jsonio.dumps(questions())) if keys else Redactor()
+
+
 def _inherited(settings: Endpoint, manifest: Manifest) -> Endpoint:
     stored = {name: manifest.identity.get(name) for name in ("model", *_ANSWER_SETTINGS)}
-    stored["stream"] = manifest.options.get("stream")
     unset: dict[str, Any] = {
         name: value
         for name, value in stored.items()

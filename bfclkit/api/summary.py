@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -24,6 +25,8 @@ def figures(card: Scorecard, cause_of: CauseOf) -> dict[str, Any]:
         "correct_samples": overall.correct,
         "total_samples": overall.total,
         "error_samples": overall.errors,
+        "refused_samples": sum(trial.unanswerable is not None for trial in card.trials),
+        "is_complete": not overall.errors and not card.doubts,
         "category_metrics": {
             name: {
                 "total": tally.total,
@@ -39,6 +42,7 @@ def figures(card: Scorecard, cause_of: CauseOf) -> dict[str, Any]:
         "repeats": _repeats(card),
         "causes": group_by_cause(card.trials, cause_of, overall.total),
         "errors": {trial.id: trial.error for trial in card.trials if trial.verdict is None},
+        "repairs": _repairs(card),
         "warnings": card.warnings,
         "settings": card.settings,
         "gates": [],
@@ -104,6 +108,14 @@ def by_sample(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     for trial in trials:
         samples.setdefault(trial.id, []).append(trial)
     return samples
+
+
+def _repairs(card: Scorecard) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for trial in card.trials:
+        if trial.repairs:
+            counts.update(trial.repairs)
+    return dict(counts.most_common())
 
 
 def _is_strictly_correct(trial: Trial) -> bool:

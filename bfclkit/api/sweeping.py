@@ -8,6 +8,7 @@ from typing import Any
 
 from bfclkit.agents.adapters import name_of
 from bfclkit.agents.endpoint import Endpoint
+from bfclkit.agents.importing import Reference
 from bfclkit.api.comparing import Comparison, compare
 from bfclkit.api.planning import RunOptions
 from bfclkit.api.running import Forecast, run_bfcl
@@ -49,6 +50,9 @@ def run_sweep(
         raise InputError(
             "A sweep resumes each label's latest run, and has neither stages nor a JUnit file."
         )
+    for _, agent in entrants:
+        if isinstance(agent, Reference):
+            agent.load()  # A slip in the last must show before the first is paid for.
     categories.resolve(options.category or "simple_python")
     project, swept = Project(options.project_root), Swept()
     for label, (_, agent) in zip(_labels(entrants), entrants, strict=True):
@@ -69,15 +73,15 @@ def run_sweep(
                 swept.failed[label] = next(iter(outcome.summary["errors"].values()))
         if label in swept.failed:
             say(f"{label} is left out: {swept.failed[label]}")
+    if swept.failed and not options.dry_run:
+        say(f"To ask those again: {how_to_resume()}")
     return swept
 
 
 def _labels(entrants: Sequence[Entrant]) -> list[str]:
     names = [label or _own_name(agent) for label, agent in entrants]
     labels = [
-        f"{name} at {agent.public_urls[0].split('/')[2]}"
-        if names.count(name) > 1 and isinstance(agent, Endpoint) and not label
-        else name
+        _longer_name(name, agent) if names.count(name) > 1 and not label else name
         for name, (label, agent) in zip(names, entrants, strict=True)
     ]
     if twin := next((label for label in labels if labels.count(label) > 1), None):
@@ -87,7 +91,14 @@ def _labels(entrants: Sequence[Entrant]) -> list[str]:
     return labels
 
 
+def _longer_name(name: str, agent: Any) -> str:
+    if isinstance(agent, Endpoint):
+        return f"{name} at {agent.public_urls[0].split('/')[2]}"
+    return agent.text if isinstance(agent, Reference) else name
+
+
 def _own_name(agent: Any) -> str:
+    agent = agent.load() if isinstance(agent, Reference) else agent
     name = agent.model if isinstance(agent, Endpoint) else agent
     if name is None:
         raise InputError("Each model in a sweep needs its name.")

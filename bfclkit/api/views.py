@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bfclkit.agents.served import mixture_of
 from bfclkit.api.summary import figures
 from bfclkit.core.errors import InputError
 from bfclkit.core.messages import Message, Tool
@@ -43,6 +44,11 @@ class View(ABC):
     place: Path
     data_hashes: Mapping[str, str]
     """By category, where they are known."""
+    knows_faults = True
+    is_random_choice = False
+    """Whether the samples that it lacks were left out by chance alone."""
+    has_test_cases = False
+    """Whether each sample is a test that must hold, and not one draw of many."""
 
     @property
     @abstractmethod
@@ -51,6 +57,17 @@ class View(ABC):
     @abstractmethod
     def cause(self, verdict: Verdict) -> Cause:
         """Of a wrong answer."""
+
+    def fault(self, trial: Trial) -> str | None:
+        """Name the fault of the set-up that decided a trial, whether it failed or passed by it."""
+        if trial.verdict is None or trial.verdict.correct:
+            return None
+        cause = self.cause(trial.verdict)
+        return cause.name if cause.side == "set-up" else None
+
+    def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
+        """Return those of a baseline's trials that this one was meant to cover."""
+        return trials
 
     def require_answers(self) -> None:
         if all(trial.verdict is None for trial in self.scorecard.trials):
@@ -70,6 +87,7 @@ class View(ABC):
             "category": trial.category,
             "repeat": trial.repeat,
             "status": trial.status,
+            "refused": trial.unanswerable is not None,
             "success": bool(verdict),
             "score": float(bool(verdict)),
             "question": "",
@@ -101,6 +119,13 @@ class RunView(View):
     def summary(self) -> dict[str, Any]:
         return super().summary() | self.run_facts()
 
+    def why_no_baseline(self) -> str | None:
+        """Say why its label cannot stand for it in a gate, if that is so."""
+        card = self.scorecard
+        if card.overall.errors or card.doubts or self.manifest.decisions.get(ENDED_EARLY):
+            return "is unfinished"
+        return "did not pass its own gate" if self.manifest.open_gates else None
+
     def run_facts(self) -> dict[str, Any]:
         return {
             ENDED_EARLY: None,
@@ -124,3 +149,24 @@ def planned_trials(manifest: Manifest, journal: Journal) -> list[Trial]:
         for repeat in range(manifest.repeats)
         if (trial := journal.trials.get((name, repeat))) is not None or not is_cut_short
     ]
+
+
+def scorecard_of(
+    manifest: Manifest, journal: Journal, trials: list[Trial], warnings: Sequence[str] = ()
+) -> Scorecard:
+    """Return a stored run's scorecard, with its settings and all that limits its figures."""
+    settings = {**manifest.identity, **manifest.options, "repeats": manifest.repeats}
+    doubts = [f"The run stopped early. {manifest.stopped}"] if manifest.stopped else []
+    if mixture := mixture_of(manifest.served_models):
+        doubts.append(mixture)
+    refusals = [trial.unanswerable for trial in trials if trial.unanswerable]
+    if refusals and not journal.has_replies():
+        doubts.append(f"The server answered no sample. It said: {refusals[0]}")
+    return Scorecard(
+        manifest.label,
+        trials,
+        manifest.sizes,
+        {name: value for name, value in settings.items() if value is not None},
+        [*doubts, *manifest.caveats, *manifest.warnings, *warnings],
+        doubts=doubts,
+    )

@@ -25,8 +25,7 @@ def calls_in(reply: Reply, round_number: int) -> list[Call]:
 
 
 def reasoning_in(reply: Reply) -> str:
-    thought = reply.message.get("reasoning_content") or reply.message.get("reasoning")
-    return thought if isinstance(thought, str) else ""
+    return reply.reasoning if isinstance(reply.reasoning, str) else ""
 
 
 def answer_in(reply: Reply) -> str:

@@ -10,10 +10,12 @@ from bfclkit.auditing.cases import DEFAULT_THRESHOLD, ExpectedOutput, Pattern, S
 from bfclkit.auditing.findings import Findings
 from bfclkit.auditing.judge import Earlier, Judge, about_answer
 from bfclkit.auditing.values import compiled
+from bfclkit.core.secrets import MASK
 from bfclkit.traces.trace import Trace
 
 _NUMBER = re.compile(r"(?:(?<![0-9A-Za-z])-)?(?:\d{1,3}(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?")
 _UNRECORDED = "the trace does not hold the answer"
+_MASKED = "it held a key, which is not stored"
 
 
 def check_output(step: Step, trace: Trace, earlier: Earlier, judge: Judge) -> Findings:
@@ -32,6 +34,8 @@ def check_output(step: Step, trace: Trace, earlier: Earlier, judge: Judge) -> Fi
                 findings.leave_open(f"whether the answer has {_shown(phrase)}", _UNRECORDED)
             elif _occurs(phrase, output, folded) is not is_wanted:
                 findings.fail(f"The answer {'lacks' if is_wanted else 'has'} {_shown(phrase)}")
+            elif isinstance(phrase, Pattern) and not is_wanted and MASK in output:
+                findings.leave_open(f"whether the answer has {_shown(phrase)}", _MASKED)
             elif not trace.unfinished:
                 findings.held += 1
     for check, criteria, threshold in _judged_checks(expected):

@@ -25,12 +25,12 @@ from bfclkit.core.episode import Episode, Turn
 from bfclkit.core.errors import AgentError, Unanswerable
 from bfclkit.core.messages import Message, Reply
 from bfclkit.core.records import Case, Verdict
-from bfclkit.core.secrets import Redactor
 from bfclkit.core.text import clip
 from bfclkit.traces.recorder import failure_text
 from bfclkit.traces.trace import ERROR_PREFIX, Call, Trace, text_of
 
 MAX_RESULT_CHARACTERS = 1_000_000
+CUT_OFF_REPLY = "the reply was cut off at the token limit"
 
 _NOT_RUN = "Not run: the rounds of tool calls are used up."
 
@@ -61,7 +61,6 @@ class AuditSuite:
     new_caller: Callable[[], Caller]
     snapshots: Snapshots
     narrator: Narrator
-    redactor: Redactor
     runs_tools_together: bool
     scratch: Path = field(init=False)
     turnstile: contextlib.AbstractAsyncContextManager[Any] = field(init=False)
@@ -146,7 +145,7 @@ class AuditScene:
         else:
             self._traces[-1].output = answer_in(reply)
             if reply.finish_reason == "length":
-                self._traces[-1].unfinished = "the reply was cut off at the token limit"
+                self._traces[-1].unfinished = CUT_OFF_REPLY
             if self._replies > self._attempt.reused:
                 self.narrator.line("Thought", reasoning_in(reply))
                 self.narrator.line("Answer", answer_in(reply))
@@ -181,7 +180,7 @@ class AuditScene:
         async with self.at_work(self._replies - 1):
             for call in calls:
                 self.narrator.action(call)
-                result = self._suite.redactor.data(await self._result(call))
+                result = await self._result(call)
                 call.finish(clip(result, MAX_RESULT_CHARACTERS))
                 self.narrator.observation(call)
                 results.append(str(call.result))
@@ -195,7 +194,7 @@ class AuditScene:
     async def conclude(self, refusal: Unanswerable | None) -> tuple[Verdict | None, Any]:
         self.close()
         if refusal is not None:
-            self._traces[-1].unfinished = f"the endpoint will never answer ({refusal})"
+            self._traces[-1].unfinished = f"the server keeps refusing the request ({refusal})"
         verdict = self._suite.judge_rules(self._case, self._attempt.repeat, self._traces)
         return verdict, msgspec.to_builtins(self._traces)
 

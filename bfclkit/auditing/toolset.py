@@ -63,6 +63,10 @@ class Toolset:
         if not tools:
             raise InputError(f"{show(given)} holds no tools. {_FORMS}")
 
+    def code(self) -> list[object]:
+        """List the functions and classes that make the tools' results."""
+        return list(self._functions.values())
+
     def functions(self) -> Mapping[str, Callable[..., Any]]:
         return dict(_tools_in(self._given())) if inspect.isclass(self._given) else self._functions
 

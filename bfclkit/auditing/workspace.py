@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from bfclkit.auditing.cases import AuditCase
-from bfclkit.core import jsonio
+from bfclkit.core import current_folder, jsonio
 from bfclkit.core.errors import BfclkitError, InputError
 from bfclkit.core.files import write_atomically
 
@@ -80,12 +79,8 @@ class Workspace:
     def entered(self, reply: int) -> Iterator[None]:
         """Makes it the current folder, for the work on the reply of that number."""
         folder = self._folder = self._folder or self._create(reply)
-        home = Path.cwd()
-        os.chdir(folder)
-        try:
+        with current_folder.entered(folder):
             yield
-        finally:
-            os.chdir(home)
         self._keep_changes(folder, reply)
 
     def remove(self) -> None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bfclkit.bfcl.diagnosis import NOTES, SET_UP_FAULTS, UNPASSABLE
 from bfclkit.core.records import Verdict
-from bfclkit.core.refusals import CONTENT_FILTER, CONTEXT_OVERFLOW, MALFORMED_CALL
-from bfclkit.stats.causes import Cause
+from bfclkit.stats.causes import Cause, cause_of_refusal
 
 _OF_NOTES = [
     Cause(UNPASSABLE, "benchmark", "No proper answer passes", NOTES[UNPASSABLE]),
@@ -15,18 +14,6 @@ _OF_NOTES = [
 ]
 # Each with the parts of the official error types that it covers. The first that fits counts.
 _OF_ERROR_TYPES = {
-    Cause(
-        CONTEXT_OVERFLOW,
-        "set-up",
-        "Conversation too long for the server",
-        "Serve the model with a larger context.",
-    ): (CONTEXT_OVERFLOW,),
-    Cause(
-        CONTENT_FILTER,
-        "set-up",
-        "Blocked by a content filter",
-        "Use a deployment without the provider's filter.",
-    ): (CONTENT_FILTER,),
     Cause(
         "needless_call",
         "model",
@@ -38,7 +25,7 @@ _OF_ERROR_TYPES = {
         "model",
         "No call that can be read",
         "See whether it asks back, answers by itself or breaks the syntax, and train on those.",
-    ): ("relevance_error", "ast_decoder", "empty_turn", MALFORMED_CALL),
+    ): ("relevance_error", "ast_decoder", "empty_turn"),
     Cause(
         "wrong_count",
         "model",
@@ -104,6 +91,8 @@ _OTHER = Cause("other", "model", "Another fault", "Read the reason beside each s
 
 
 def cause_of(verdict: Verdict) -> Cause:
+    if refusal := cause_of_refusal(verdict):
+        return refusal
     if verdict.notes and (noted := [cause for cause in _OF_NOTES if cause.name in verdict.notes]):
         return noted[0]
     error_type = verdict.details.get("nearest_error_type") or verdict.error_type or ""

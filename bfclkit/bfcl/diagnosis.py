@@ -7,7 +7,7 @@ import contextlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bfclkit.bfcl.categories import CATEGORIES, split_variant
@@ -16,15 +16,30 @@ from bfclkit.bfcl.decoding import Shape, decode_calls, statements
 from bfclkit.bfcl.scoring import DECODER_FAILED, judge
 from bfclkit.bfcl.unpassable import flaw_of
 from bfclkit.core.records import Trial, Verdict
+from bfclkit.core.repairs import BLANK, CUT_OFF, OUTPUT_LOST, PROMPT_CUT
 from bfclkit.formats.errors import Undecodable
 from bfclkit.formats.prompted import PARSE_FAILURES, bracketed
 from bfclkit.formats.python_calls import call_nodes
 from bfclkit.stats.causes import RIGHT_CALL
 
 UNPASSABLE = "unpassable"
+ARGUMENTS_LOST = "arguments_lost"
+MEMORY_INCOMPLETE = "memory_incomplete"
+UNREAD_CALL = "unread_call"
 NOTES = {
     UNPASSABLE: "No proper answer passes this sample, so there is nothing to fix.",
-    "cut_off": "The reply was cut off at a token limit. Raise the limit, or the context size.",
+    CUT_OFF: "The reply was cut off at a token limit. Raise the limit, or the context size.",
+    PROMPT_CUT: (
+        "The server seems to have cut the prompt without saying so. Raise its context size: "
+        "for Ollama, OLLAMA_CONTEXT_LENGTH."
+    ),
+    OUTPUT_LOST: "The server counted output tokens, but sent nothing. Check its parsers.",
+    BLANK: "A reply was blank each time it was asked for, while other samples got answers.",
+    ARGUMENTS_LOST: "The server sent a call with no arguments. Check its tool-call parser.",
+    MEMORY_INCOMPLETE: (
+        "The server refused a conversation that was to fill the memory. Mend that, then resume."
+    ),
+    UNREAD_CALL: "It passes only because a call was not read. Check the server's parsers.",
     "call_in_text": (
         "The call is in the reply's text, not in tool_calls. The server's tool-call parser "
         "looks wrong for this model; check it, or use --mode prompt."
@@ -59,7 +74,12 @@ NOTES = {
     "right_only_strictly": "In strict prompt mode, this answer passes.",
 }
 SET_UP_FAULTS = {
-    "cut_off": "Reply cut off",
+    MEMORY_INCOMPLETE: "Memory not filled",
+    PROMPT_CUT: "Prompt cut by the server",
+    CUT_OFF: "Reply cut off",
+    OUTPUT_LOST: "Output lost in the server",
+    ARGUMENTS_LOST: "Arguments lost in the server",
+    UNREAD_CALL: "Call that was not read",
     "call_in_text": "Call left in the text",
     "after_thinking": "Call after a <think> block",
     "in_code_fence": "Call inside a code fence",
@@ -78,6 +98,8 @@ def judge_with_notes(sample: dict[str, Any], answer: Any, shape: Shape) -> Verdi
     if kind == "irrelevance":
         if verdict.correct and _tries_to_call(sample, answer):
             verdict.notes.append("malformed_call")
+            if shape.name == "fc" or _is_unread_for_the_set_up(sample, answer, shape):
+                verdict.notes.append(UNREAD_CALL)
     elif not verdict.correct:
         if flaw := flaw_of(sample):
             verdict.notes.append(UNPASSABLE)
@@ -87,17 +109,39 @@ def judge_with_notes(sample: dict[str, Any], answer: Any, shape: Shape) -> Verdi
     return verdict
 
 
-def set_up_warnings(trials: Iterable[Trial]) -> list[str]:
-    """For faults of the set-up that explain at least a tenth of the wrong answers."""
+def fault_behind_a_pass(trial: Trial) -> str | None:
+    """Name the set-up's fault by which a reply passed as a rightful refusal to call."""
+    if not trial.verdict or not trial.verdict.notes:
+        return None
+    faults = (note for note in trial.verdict.notes if note in SET_UP_FAULTS)
+    return next(faults, None) if CATEGORIES[trial.category].kind == "irrelevance" else None
+
+
+def set_up_warnings(trials: Sequence[Trial]) -> list[str]:
+    """Warn of the set-up's faults that explain a tenth of the wrong answers, or of some passes."""
     wrong = [trial.verdict for trial in trials if trial.verdict is not None and not trial.verdict]
     counts = Counter(
         note for verdict in wrong for note in set(verdict.notes) if note in SET_UP_FAULTS
     )
-    return [
+    warnings = [
         f"{count:,} of {len(wrong):,} wrong answers: {NOTES[note]}"
         for note, count in counts.most_common()
-        if count * 10 >= len(wrong)
+        if count * 10 >= len(wrong) and note != PROMPT_CUT
     ]
+    noted = Counter(note for t in trials if t.verdict is not None for note in t.verdict.notes)
+    warnings += [f"In {noted[n]:,} samples: {NOTES[n]}" for n in (PROMPT_CUT, BLANK) if noted[n]]
+    no_calls = [trial for trial in trials if trial.verdict and "irrelevance" in trial.category]
+    for note, count in Counter(filter(None, map(fault_behind_a_pass, no_calls))).items():
+        if count * 10 >= len(no_calls):
+            warnings.append(f"{count:,} of {len(no_calls):,} passes on irrelevance: {NOTES[note]}")
+    return warnings
+
+
+def _is_unread_for_the_set_up(sample: dict[str, Any], answer: Any, shape: Shape) -> bool:
+    if not isinstance(answer, str):
+        return False
+    notes = _unread_call_notes(answer, bool(_hidden_calls(sample, answer)), shape)
+    return any(note in SET_UP_FAULTS for note in notes)
 
 
 def _tries_to_call(sample: dict[str, Any], answer: Any) -> bool:
@@ -150,7 +194,7 @@ def _conversation_notes(
 
 def _unread_call_notes(text: str, holds_calls: bool, shape: Shape) -> Iterator[str]:
     if "<think>" in text and "</think>" not in text:
-        yield "cut_off"
+        yield CUT_OFF
     elif shape.name == "fc" and (holds_calls or _CALL_MARKUP.search(text)):
         yield "call_in_text"
     elif holds_calls and "</think>" in text:

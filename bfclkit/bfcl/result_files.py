@@ -9,14 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from bfclkit.bfcl.categories import CATEGORIES, V3_NAMES
+from bfclkit.bfcl.decoding import Shape
 from bfclkit.core.errors import InputError, suggest
 from bfclkit.core.files import Oversized, read_records
 from bfclkit.core.ledger import LEDGER_FILE
+from bfclkit.core.records import Trial
 from bfclkit.core.text import list_some
 
 INFERENCE_ERROR = "Error during inference: "
 """How the official runner begins the answer that it stores for a failed request."""
+OWN_FIELD = "bfclkit"
+"""Of a row that bfclkit exported: its `error`, what `refused` it, or its `notes`."""
 
+_NO_ANSWER = "bfclkit_no_answer"
 _FILE_NAME = re.compile(r"BFCL_v([34])_(\w+)_result\.jsonl?", re.IGNORECASE)
 _GROUP_FOLDERS = {part for category in CATEGORIES.values() for part in category.folder.split("/")}
 
@@ -36,6 +41,25 @@ class ModelFiles:
     name: str
     files: dict[str, ResultFile] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+
+def unanswered_row(trial: Trial, shape: Shape) -> dict[str, Any]:
+    """Return the row of a refusal or an error, which every scorer counts as not correct."""
+    said = trial.unanswerable or str(trial.error)
+    result: Any = INFERENCE_ERROR + said
+    if CATEGORIES[trial.category].kind == "irrelevance":  # There, any text passes.
+        result = [{_NO_ANSWER: "{}"}] if shape.name == "fc" else f"[{_NO_ANSWER}()]"
+    outcome = "refused" if trial.unanswerable else "error"
+    return {"id": trial.id, "result": result, OWN_FIELD: {outcome: said}}
+
+
+def own_field(row: dict[str, Any]) -> dict[str, Any]:
+    found = row.get(OWN_FIELD)
+    return found if isinstance(found, dict) else {}
+
+
+def is_unanswered(row: dict[str, Any]) -> bool:
+    return OWN_FIELD in row and not own_field(row).keys().isdisjoint(("error", "refused"))
 
 
 def find_result_files(place: Path) -> list[ModelFiles]:

@@ -10,7 +10,7 @@ from bfclkit.bfcl import memory
 from bfclkit.bfcl.categories import CATEGORIES, split_variant
 from bfclkit.bfcl.codecs import ModeCodec
 from bfclkit.bfcl.data import Benchmark, Sample, is_prerequisite
-from bfclkit.bfcl.diagnosis import judge_with_notes
+from bfclkit.bfcl.diagnosis import ARGUMENTS_LOST, UNREAD_CALL, judge_with_notes
 from bfclkit.bfcl.prompts import build_turns, steps_per_turn
 from bfclkit.bfcl.scoring import judge
 from bfclkit.bfcl.search import SearchEngine
@@ -20,6 +20,8 @@ from bfclkit.core import jsonio
 from bfclkit.core.episode import Episode
 from bfclkit.core.errors import Unanswerable
 from bfclkit.core.records import Case, Verdict
+from bfclkit.core.refusals import verdict_on
+from bfclkit.core.repairs import notes_on
 
 if TYPE_CHECKING:
     from bfclkit.bfcl.fetch import Fetcher
@@ -119,7 +121,7 @@ class BFCLScene:
         hands_on = is_prerequisite(self._sample)
         if refusal is not None:
             # As on the leaderboard, a conversation that breaks off leaves the memory as it was.
-            return refused(refusal), self._memory_at_start if hands_on else None
+            return verdict_on(refusal), self._memory_at_start if hands_on else None
         if hands_on:
             return Verdict(True), memory.snapshot(self._memory)
         return self._judge(), None
@@ -127,20 +129,33 @@ class BFCLScene:
     def _judge(self) -> Verdict:
         replies = self.episode.replies
         verdict = judge_with_notes(self._sample, self._codec.answer(replies), self._codec.shape)
-        if any(reply.finish_reason == "length" for turn in replies for reply in turn):
-            verdict.notes.append("cut_off")
+        verdict.notes += [note for note in notes_on(replies) if note not in verdict.notes]
+        if not verdict.correct and self._lost_arguments():
+            verdict.notes.append(ARGUMENTS_LOST)
         if self._mode == "agent":
             # There is no server's parser to blame.
-            verdict.notes = ["malformed_text" if n == "call_in_text" else n for n in verdict.notes]
+            notes = (note for note in verdict.notes if note != UNREAD_CALL)
+            verdict.notes = ["malformed_text" if n == "call_in_text" else n for n in notes]
             strict = ModeCodec(self._sample, "prompt")
             if judge(self._sample, strict.answer(replies), strict.shape).correct != verdict.correct:
                 verdict.notes.append("right_only_leniently" if verdict else "right_only_strictly")
         return verdict
 
-
-def refused(refusal: Unanswerable) -> Verdict:
-    reason = f"The endpoint will never answer this request ({refusal})"
-    return Verdict(False, f"unanswerable:{refusal.cause}", reason)
+    def _lost_arguments(self) -> bool:
+        """Whether the server sent no arguments at all for a function that needs some."""
+        emptied = {
+            call["function"]["name"]
+            for turn in self.episode.replies
+            for reply in turn
+            if "empty_arguments" in reply.repairs
+            for call in reply.tool_calls
+            if call["function"]["arguments"] == "{}"
+        }
+        is_a_needless_call = CATEGORIES[self._sample["category"]].kind == "irrelevance"
+        return not is_a_needless_call and any(
+            function["name"].replace(".", "_") in emptied and function["parameters"].get("required")
+            for function in self._sample["function"]
+        )
 
 
 def _case(sample: Sample, after: str | None) -> Case:

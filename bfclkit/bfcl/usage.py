@@ -8,8 +8,20 @@ from typing import Any
 
 from msgspec import Struct
 
+from bfclkit.core.errors import InputError
+
 Prices = tuple[float, float]
 """US dollars per million input tokens, and per million output tokens."""
+
+
+def checked_prices(input_price: float | None, output_price: float | None) -> Prices | None:
+    if input_price is None and output_price is None:
+        return None
+    if input_price is None or output_price is None:
+        raise InputError("Give both --input-price and --output-price, in $ per million tokens.")
+    if not (0 <= input_price < math.inf and 0 <= output_price < math.inf):
+        raise InputError("--input-price and --output-price must be 0 or more.")
+    return input_price, output_price
 
 
 class Usage(Struct):

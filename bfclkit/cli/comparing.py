@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from bfclkit.cli import flags, output
-from bfclkit.core.text import printable, say
+from bfclkit.core.text import for_terminal, say
 
 
 def register(commands: flags.Commands) -> None:
@@ -63,7 +63,7 @@ def _explain(arguments: argparse.Namespace) -> int:
 def _baseline(arguments: argparse.Namespace) -> int:
     from bfclkit.api.comparing import save_baseline
 
-    print(printable(str(save_baseline(arguments.run, arguments.file, arguments.project_root))))
+    print(for_terminal(str(save_baseline(arguments.run, arguments.file, arguments.project_root))))
     return output.DONE
 
 

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from bfclkit.cli import flags, output
-from bfclkit.core.text import printable
+from bfclkit.core.text import for_terminal
 
 
 def register(commands: flags.Commands) -> None:
@@ -23,6 +23,6 @@ def handle(arguments: argparse.Namespace) -> int:
     status = output.DONE
     root = Path(arguments.project_root or ".")
     for finding in diagnose(flags.endpoint_from(arguments), root, arguments.config):
-        print(printable(f"{finding.status:<5} {finding.topic:<15} {finding.text}"), flush=True)
+        print(for_terminal(f"{finding.status:<5} {finding.topic:<15} {finding.text}"), flush=True)
         status = output.BAD_INPUT if finding.status == "fail" else status
     return status

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from bfclkit.cli import flags, output
-from bfclkit.core.text import printable
+from bfclkit.core.text import for_terminal
 
 _PARTS = ("benchmark", "official", "model", "embeddings")
 
@@ -28,7 +28,7 @@ def handle(arguments: argparse.Namespace) -> int:
 
     status = output.DONE
     for part, problem in fetch([part for part in _PARTS if part not in arguments.without]):
-        print(printable(f"{part:<11} {problem or 'ready'}"), flush=True)
+        print(for_terminal(f"{part:<11} {problem or 'ready'}"), flush=True)
         status = output.INCOMPLETE if problem else status
-    print(printable(f"Cache: {cache_dir()}"))
+    print(for_terminal(f"Cache: {cache_dir()}"))
     return status

@@ -65,6 +65,7 @@ def add_checks(parser: argparse.ArgumentParser, *, leaderboard: bool = True) -> 
     add = parser.add_argument_group("gates for CI").add_argument
     add("--fail-under", metavar="X", help="exit 1 if the accuracy is under X, such as 0.8")
     add("--baseline", metavar="RUN", help="exit 1 on a real drop from a run, or a baseline file")
+    add("--max-drop", metavar="P", help="the drop in points that --baseline tolerates (default: 5)")
     add("--junit", metavar="FILE", help="write the gates and the samples as JUnit XML")
     if leaderboard:
         parser.add_argument(
@@ -77,7 +78,7 @@ def add_checks(parser: argparse.ArgumentParser, *, leaderboard: bool = True) -> 
 
 
 def checks_from(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("fail_under", "baseline", "junit", "leaderboard")
+    names = ("fail_under", "baseline", "max_drop", "junit", "leaderboard")
     return {name: getattr(arguments, name) for name in names if name in arguments}
 
 
@@ -86,7 +87,13 @@ def add_endpoint(parser: argparse.ArgumentParser, *, takes_model: bool = True) -
     if takes_model:
         add("--model", type=typed_text, metavar="M", help="the name that the server knows it by")
     add("--base-url", metavar="U", action="append", help="repeat it for replicas of one model")
-    add("--api-key-env", metavar="NAME", help="the variable with the key (OPENAI_API_KEY)")
+    if takes_model:
+        add("--api-key-env", metavar="NAME", help="the variable with this server's key")
+    else:
+        text = "the variable with the key; with several hosts, one for each model, or 'none'"
+        add(
+            "--api-key-env", dest="key_names", metavar="NAME", action="extend", nargs="+", help=text
+        )
     add("--api-key", help=argparse.SUPPRESS)  # Or argparse would print it back as unknown.
     add("--config", metavar="FILE", help="default: config.toml in the project root")
     add("--api", choices=("chat", "responses"), help="default: chat")
@@ -96,13 +103,18 @@ def add_endpoint(parser: argparse.ArgumentParser, *, takes_model: bool = True) -
     add("--request-seed", type=int, metavar="N", help="the seed in each request")
     add("--header", metavar="'NAME: VALUE'", action="append", help="may be repeated")
     add("--extra-body", type=typed_text, metavar="JSON", help="more fields for each request")
-    add("--timeout", type=float, metavar="S", help="for one reply or agent call (default: 600)")
+    add(
+        "--timeout",
+        type=float,
+        metavar="S",
+        help="of silence, or for an agent's call (default: 600)",
+    )
     add("--max-retries", type=int, metavar="N", help="for one request (default: 10)")
 
 
-def key_from(arguments: argparse.Namespace, option: str) -> Found | None:
-    """The key in the variable that the option names."""
-    if not (name := getattr(arguments, option)):
+def key_from(arguments: argparse.Namespace, option: str, name: str | None = None) -> Found | None:
+    """Return the key in the variable `name`, by default the one that the option names."""
+    if not (name := name or getattr(arguments, option, None)):
         return None
     from bfclkit.api.config import Config
 

@@ -7,7 +7,7 @@ import contextlib
 import sys
 
 from bfclkit.cli import flags, output
-from bfclkit.core.text import printable
+from bfclkit.core.text import for_terminal
 
 
 def register(commands: flags.Commands) -> None:
@@ -29,6 +29,6 @@ def handle(arguments: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):
         findings = findings_on(arguments.tools, ignored)
     count = f"{len(findings) or 'No'} finding{'s' * (len(findings) != 1)}."
-    text = printable("\n".join([*map(str, findings), count]))
+    text = for_terminal("\n".join([*map(str, findings), count]))
     output.print_result({"findings": msgspec.to_builtins(findings)}, text, as_json=arguments.json)
     return output.CHECK_FAILED if findings else output.DONE

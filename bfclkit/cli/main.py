@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gc
 import io
 import signal
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 
 from bfclkit.cli import (
     auditing,
@@ -44,10 +46,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def dispatch(arguments: Sequence[str]) -> int:
-    parsed = build_parser().parse_args(arguments)
-    parsed.command_line = list(arguments)
     try:
-        return int(parsed.handle(parsed))
+        with _junit_guard(arguments):
+            parsed = build_parser().parse_args(arguments)
+            parsed.command_line = list(arguments)
+            return int(parsed.handle(parsed))
     except BfclkitError as error:
         say(f"Error: {error}")
     except BrokenPipeError:
@@ -57,6 +60,17 @@ def dispatch(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return BAD_INPUT
+
+
+def _junit_guard(arguments: Sequence[str]) -> contextlib.AbstractContextManager[None]:
+    """Read --junit ahead of the other flags, since a slip in those must show there too."""
+    words = [part for word in arguments for part in word.split("=", word.startswith("--junit="))]
+    named = [after for word, after in pairwise(words) if word == "--junit" and after[:1] != "-"]
+    if not named or not {"--dry-run", "--help", "-h"}.isdisjoint(words):
+        return contextlib.nullcontext()
+    from bfclkit.api.junit_file import red_until_done
+
+    return red_until_done(named[-1])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

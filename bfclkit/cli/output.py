@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bfclkit.core.text import say
+from bfclkit.core.text import CI_COMMAND, for_terminal, say
 
 DONE = 0
 CHECK_FAILED = 1
@@ -22,9 +22,10 @@ def print_json(value: object) -> None:
 
     try:
         # With `indent`, json does its work in Python, several times slower.
-        print(msgspec.json.format(json.dumps(value), indent=2))
+        text = msgspec.json.format(json.dumps(value), indent=2)
     except msgspec.DecodeError:  # NaN, or a lone surrogate.
-        print(json.dumps(value, indent=2))
+        text = json.dumps(value, indent=2)
+    print(CI_COMMAND.sub(r"\\u0023", text) if "##" in text else text)
 
 
 def print_result(data: object, text: str, *, as_json: bool) -> None:
@@ -32,7 +33,7 @@ def print_result(data: object, text: str, *, as_json: bool) -> None:
         say(text)
         print_json(data)
     else:
-        print(text)
+        print(for_terminal(text))
 
 
 def conclude(summaries: Sequence[Mapping[str, Any]], *, as_json: bool) -> int:
@@ -62,5 +63,5 @@ def status_of(summaries: Sequence[Mapping[str, Any]]) -> int:
     checks = [summary.get("official", {}).get("agreed") for summary in summaries]
     if False in gates or False in checks:
         return CHECK_FAILED
-    is_incomplete = None in gates or any(summary["error_samples"] for summary in summaries)
+    is_incomplete = None in gates or not all(summary["is_complete"] for summary in summaries)
     return INCOMPLETE if is_incomplete else DONE

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bfclkit.cli import flags, output
 from bfclkit.core.collector import collector_paused
-from bfclkit.core.errors import InputError
 
 
 def register(commands: flags.Commands) -> None:
@@ -28,10 +27,8 @@ def register(commands: flags.Commands) -> None:
 @collector_paused()
 def handle(arguments: argparse.Namespace) -> int:
     from bfclkit.api.file_scores import score_files
+    from bfclkit.bfcl.usage import checked_prices
 
-    prices = (arguments.input_price, arguments.output_price)
-    if prices.count(None) == 1:
-        raise InputError("Give both --input-price and --output-price, in $ per million tokens.")
     summaries = score_files(
         arguments.path,
         arguments.category,
@@ -39,7 +36,7 @@ def handle(arguments: argparse.Namespace) -> int:
         arguments.keep_dots,
         arguments.score_dir or Path(arguments.project_root or ".") / "score",
         bfcl_data_dir=arguments.data,
-        prices=None if None in prices else prices,
+        prices=checked_prices(arguments.input_price, arguments.output_price),
         project_root=arguments.project_root,
         **flags.checks_from(arguments),
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bfclkit.cli import flags, output
-from bfclkit.core.text import printable, say
+from bfclkit.core.text import for_terminal, say
 
 if TYPE_CHECKING:
     from bfclkit.engine.store import Project
@@ -44,12 +44,14 @@ def _report(arguments: argparse.Namespace) -> int:
 
     root, data = arguments.project_root, arguments.data
     view = Opener(root, None, arguments.format, arguments.keep_dots, data).open(arguments.run)
-    checks = Checks.open(Opener(root, bfcl_data_dir=data), **flags.checks_from(arguments))
+    checks = Checks.open(
+        Opener(root, bfcl_data_dir=data), view.kind, **flags.checks_from(arguments)
+    )
     summary = view.summary()
     decisions = checks.decide(view, summary)
     summary = write_reports(view, _home(arguments, view.place), summary | decisions)
     checks.write_junit([(summary, view)])
-    print(printable(summary["report_path"]))
+    print(for_terminal(summary["report_path"]))
     say(f"Page: {summary['html_report_path']}")
     if "gates" not in decisions:
         return output.DONE
@@ -64,6 +66,7 @@ def _export(arguments: argparse.Namespace) -> int:
     from bfclkit.engine.store import Project
 
     run = Project(arguments.project_root).find_run(arguments.run)
-    folder, _ = publish(StoredRun(run), _home(arguments, run))
-    print(printable(str(folder)))
+    stored, project = StoredRun(run), _home(arguments, run)
+    publish(stored, project)
+    print(for_terminal(str(project.label_folder(stored.manifest.label))))
     return output.DONE

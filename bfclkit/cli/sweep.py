@@ -7,6 +7,7 @@ import contextlib
 import functools
 import re
 import sys
+from dataclasses import replace
 from typing import Any
 
 from bfclkit.cli import flags, output, run
@@ -59,7 +60,7 @@ def handle(arguments: argparse.Namespace) -> int:
     settings = flags.endpoint_from(arguments)
     options = run.options_from(arguments, endpoint=Endpoint(timeout=settings.timeout))
     with contextlib.redirect_stdout(sys.stderr):
-        agents = [_agent(kind, text, settings) for kind, text in given]
+        agents = _with_keys([_agent(kind, text, settings) for kind, text in given], arguments)
         redactors = [each.redactor() for each in (settings, *agents) if isinstance(each, Endpoint)]
         entrants = list(zip(arguments.labels or [None] * len(given), agents, strict=True))
         swept = run_sweep(entrants, options, lambda: resume_command(arguments, redactors))
@@ -75,11 +76,39 @@ def handle(arguments: argparse.Namespace) -> int:
 
 
 def _agent(kind: str, text: str, settings: Any) -> Any:
-    from dataclasses import replace
-
-    from bfclkit.agents.importing import import_object
+    from bfclkit.agents.importing import Reference
 
     if kind == "agent":
-        return import_object(text)
+        return Reference(text)
     model, *url = re.split("@(?=https?://)", text, maxsplit=1)
     return replace(settings, model=model, base_url=url or settings.base_url)
+
+
+def _with_keys(agents: list[Any], arguments: argparse.Namespace) -> list[Any]:
+    """Give each model its own key. What was given once never goes to several hosts."""
+    from bfclkit.agents.endpoint import Endpoint
+    from bfclkit.core.http import origin_of
+    from bfclkit.core.secrets import secrets_in_fields
+
+    models = [index for index, agent in enumerate(agents) if isinstance(agent, Endpoint)]
+    names = arguments.key_names or []
+    hosts = {agents[i].base_url and frozenset(map(origin_of, agents[i].urls)) for i in models}
+    if len(hosts) > 1 and any(
+        secrets_in_fields([agents[models[0]].headers, agents[models[0]].extra_body])
+    ):
+        raise InputError(
+            "A key in --header or --extra-body would go to several hosts. Run each model on its "
+            "own, then use `bfclkit compare`."
+        )
+    if len(names) == 1 and len(hosts) < 2:
+        names = names * len(models)
+    if names and len(names) != len(models):
+        raise InputError(
+            f"A key goes only to its own host. Give --api-key-env {len(models)} names, one for "
+            "each model in order, with 'none' for a model that needs no key."
+        )
+    for index, name in zip(models, names, strict=False):
+        key = None if name.lower() == "none" else flags.key_from(arguments, "api_key_env", name)
+        value, origin = (key.value, key.origin) if key else ("", "--api-key-env says none")
+        agents[index] = replace(agents[index], api_key=value, key_origin=origin)
+    return agents

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import functools
-import ssl
-import urllib.request
+import ipaddress
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import certifi
+if TYPE_CHECKING:
+    import ssl
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def origin_of(url: str) -> tuple[str, str | None, int]:
+    """Return the scheme, host and port, which together say who gets a request."""
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def proxy_for(url: str) -> str | None:
     """Looked up once per URL, where aiohttp's `trust_env` would spend a thread per request."""
+    import urllib.request
+
     parts = urlsplit(url)
     host = parts.hostname or ""
-    if host in _LOOPBACK or urllib.request.proxy_bypass(host):
+    if is_loopback(url) or urllib.request.proxy_bypass(host):
         return None
     return urllib.request.getproxies().get(parts.scheme)
 
@@ -24,6 +39,10 @@ def proxy_for(url: str) -> str | None:
 @functools.cache
 def tls_context() -> ssl.SSLContext:
     """The system's authorities, and certifi's for the Pythons that find none."""
+    import ssl
+
+    import certifi
+
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context

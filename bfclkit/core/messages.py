@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -23,6 +24,10 @@ class Reply(Struct, omit_defaults=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     latency: float | None = None
+    repairs: list[str] = []
+    """What was mended in it, as keys of `core.repairs.REPAIRS`."""
+    notes: list[str] = []
+    """What the server did to it that could not be mended, as a verdict's notes."""
 
     @property
     def text(self) -> str | None:
@@ -40,8 +45,33 @@ class Reply(Struct, omit_defaults=True):
         """Each has an `id`, and a `function` with a `name` and `arguments` as JSON text."""
         return self.message.get("tool_calls") or []
 
+    @property
+    def reasoning(self) -> Any:
+        """The thinking that the server keeps apart from the text, in whatever form it has."""
+        return self.message.get("reasoning_content") or self.message.get("reasoning") or ""
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it holds no call, no visible text and no thinking."""
+        words = (self.text, self.reasoning, self.message.get("refusal"))
+        return not self.tool_calls and not any(str(text or "").strip() for text in words)
+
 
 class Agent(Protocol):
     """The one protocol that endpoints, text agents and functions are adapted to."""
 
     async def respond(self, messages: list[Message], tools: list[Tool]) -> Reply: ...
+
+
+@runtime_checkable
+class Servers(Protocol):
+    """An agent that is one or more servers, each of which can fail on its own."""
+
+    def choose(self, failed: Sequence[int]) -> int:
+        """Pick the server for a request that has already failed on those in `failed`."""
+
+    async def request(self, server: int, messages: list[Message], tools: list[Tool]) -> Reply:
+        """Send one request, once."""
+
+    async def probe(self, server: int, *, with_tool: bool) -> Reply:
+        """Send a small request that any working server answers."""

@@ -53,13 +53,34 @@ class Trial(Struct, tag="trial", tag_field="record", omit_defaults=True):
     error: str | None = None
     """Why there is no answer to judge."""
     unanswerable: str | None = None
-    """What the endpoint said when it refused the request for good."""
+    """What the server said, if it refused one of the requests."""
     seconds: float = 0.0
     state: Any = None
     """What the cases that come after this one start from."""
+    repairs: dict[str, int] = {}
+    """How many of its replies needed each repair."""
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether a resumed run leaves it as it is."""
+        return self.verdict is not None and self.unanswerable is None
 
     @property
     def status(self) -> Status:
         if self.verdict is None:
             return "error"
         return "correct" if self.verdict.correct else "wrong"
+
+
+class Note(Struct, frozen=True):
+    """A line for one of the manifest's lists."""
+
+    kind: Literal["changes", "warnings", "caveats", "served_models", "served_weights"]
+    message: str
+
+
+class Served(Struct, frozen=True):
+    """What a server said that it serves, when it gave a run's earlier answers."""
+
+    models: list[str] = []
+    weights: list[str] = []

@@ -1,12 +1,19 @@
-"""Recognising, from a server's words, a request that it will never answer."""
+"""Naming the cause of a refusal from the server's words. No outcome depends on them."""
 
 from __future__ import annotations
 
 import re
 
+from bfclkit.core.errors import Unanswerable
+from bfclkit.core.records import Verdict
+
 CONTEXT_OVERFLOW = "context_overflow"
 CONTENT_FILTER = "content_filter"
 MALFORMED_CALL = "malformed_call"
+REFUSED = "refused"
+"""The cause of a refusal whose words name none of the others."""
+
+ERROR_TYPE_PREFIX = "unanswerable:"
 
 _WORDING = {
     CONTEXT_OVERFLOW: (
@@ -16,9 +23,9 @@ _WORDING = {
     ),
     CONTENT_FILTER: (
         r"content[ _](filter|policy|management policy|exists risk)|data_?inspection_?failed"
-        r"|responsibleaipolicyviolation|prohibited_content|input was flagged"
+        r"|responsibleaipolicyviolation|prohibited_content|(input|prompt) was flagged"
     ),
-    MALFORMED_CALL: r"\bmalformed_call\b",
+    MALFORMED_CALL: r"\bmalformed_(function_)?call\b",
 }
 
 
@@ -27,3 +34,19 @@ def refusal_cause(message: str) -> str | None:
         (cause for cause, words in _WORDING.items() if re.search(words, message, re.IGNORECASE)),
         None,
     )
+
+
+def refusal_of(cause: str | None, said: str) -> Unanswerable:
+    return Unanswerable(cause or REFUSED, f"{cause or REFUSED}: {said}")
+
+
+def recorded_refusal(text: str) -> Unanswerable:
+    """Return the refusal whose text `refusal_of` made."""
+    cause = text.partition(":")[0]
+    return Unanswerable(cause if cause in _WORDING else REFUSED, text)
+
+
+def verdict_on(refusal: Unanswerable) -> Verdict:
+    """Return the verdict on a refused sample, which is wrong, as on the leaderboard."""
+    reason = f"The server keeps refusing this request ({refusal})"
+    return Verdict(False, ERROR_TYPE_PREFIX + refusal.cause, reason)

@@ -37,6 +37,8 @@ class Scorecard:
     warnings: list[str] = field(default_factory=list)
     not_ranked: dict[str, str] = field(default_factory=dict)
     """The categories that were not run as on the leaderboard, each with the reason."""
+    doubts: list[str] = field(default_factory=list)
+    """Why the figures cannot be relied on, though no sample may have an error."""
 
     @cached_property
     def by_category(self) -> dict[str, list[Trial]]:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import base64
+import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 MASK = "[redacted]"
 
 _SECRET_NAME = re.compile("KEY|TOKEN(?!IZER|S)|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
-# Narrower, since masking the value of GIT_AUTHOR_NAME would damage answers.
-_KEY_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+# Narrower, since GIT_AUTHOR_NAME and the like are in every environment.
+_KEY_VARIABLE = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_API_KEY_VARIABLE = re.compile("((API|ACCESS|SECRET)_?KEY|TOKEN|SECRET)$", re.IGNORECASE)
+# Tokens of a model's vocabulary, and fields that only sort or cache requests.
+_HARMLESS_FIELD = re.compile(r"(^|_)(eos|bos|pad|stop|cache|sort)_|author(?!i)|keyword", re.I)
+_RANDOM_TEXT = re.compile(r"^(sk-|Bearer )|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
+_PLAIN_QUERY = ("api-version", "api_version")
 # Shorter keys are stand-ins such as "EMPTY" or "not-needed", which an answer may really contain.
 _SHORTEST_IN_ANSWERS = 12
 _SHORTEST_IN_ERRORS = 4
@@ -29,9 +35,15 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
+def is_secret_field(name: str, value: str) -> bool:
+    """Whether a header or a field of a request holds a key, by its name or by its look."""
+    is_named = is_secret_name(name) and not _HARMLESS_FIELD.search(name)
+    return is_named or (len(value) < 4096 and _RANDOM_TEXT.search(value) is not None)
+
+
 def remember_if_secret(name: str, value: object) -> None:
-    """Has every later `Redactor` mask a key that was read from a file."""
-    if _KEY_NAME.search(name) and isinstance(value, str):
+    """Have every later `Redactor` know of a key that was read from a file."""
+    if _KEY_VARIABLE.search(name) and isinstance(value, str):
         _read_from_files.add((name, value))
 
 
@@ -39,66 +51,116 @@ def environment_without_secrets() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not is_secret_name(name)}
 
 
+def keys_of_user_code() -> list[str]:
+    """List the keys that the user's agent or tools may have read from their environment."""
+    return [
+        value
+        for name, value in _key_variables()
+        if not name.upper().endswith("PASSWORD")
+        and len(value.split()) == 1
+        and (_API_KEY_VARIABLE.search(name) or _RANDOM_TEXT.search(value))
+    ]
+
+
 def public_url(url: str) -> str:
-    """`url` without its credentials and query."""
+    """Return `url` without its credentials and query."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
 
 
 def secrets_in_url(url: str) -> list[str]:
+    """List a URL's login and the values of its query, under whatever name they stand."""
     parts = urlsplit(url)
-    in_query = [value for name, value in parse_qsl(parts.query) if is_secret_name(name)]
-    if not parts.password:
-        return in_query
-    login = f"{unquote(parts.username or '')}:{unquote(parts.password)}"
-    return [unquote(parts.password), base64.b64encode(login.encode()).decode(), *in_query]
+    fields = (field.partition("=") for field in parts.query.split("&"))
+    written = [value or name for name, _, value in fields if name.lower() not in _PLAIN_QUERY]
+    found = [*written, *map(unquote_plus, written)]
+    if parts.username or parts.password:
+        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        secret = parts.password or parts.username or ""
+        found += [secret, unquote(secret), base64.b64encode(login.encode()).decode()]
+    return list(filter(None, found))
 
 
-class Redactor:
-    """Masks the given secrets, and those of the environment, as sent or as echoed."""
-
-    def __init__(self, secrets: Iterable[str | None] = ()) -> None:
-        sent = [secret for secret in secrets if secret]
-        named = [
-            pair for pair in (*os.environ.items(), *_read_from_files) if _KEY_NAME.search(pair[0])
-        ]
-        # The user's password can also be one of the benchmark's, which answers must keep.
-        keys = [value for name, value in named if not name.upper().endswith("PASSWORD")]
-        self._in_answers = _spellings([*sent, *keys], _SHORTEST_IN_ANSWERS)
-        self._in_errors = _spellings([value for _, value in named], _SHORTEST_IN_ANSWERS)
-        self._in_errors += _spellings(sent, _SHORTEST_IN_ERRORS)
-
-    def error(self, text: str) -> str:
-        """Also masks what only looks like a key, since an agent may hold its own."""
-        return _CREDENTIALS.sub(MASK, _masked(text, self._in_errors))
-
-    def data(self, value: Any, *, is_error: bool = False) -> Any:
-        """JSON data with every string masked."""
-        if not is_error and not self._in_answers:
-            return value
-        if isinstance(value, str):
-            return self.error(value) if is_error else _masked(value, self._in_answers)
-        if isinstance(value, dict):
-            return {key: self.data(item, is_error=is_error) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.data(item, is_error=is_error) for item in value]
-        return value
+def secrets_in_fields(fields: Any, name: str = "") -> Iterator[str]:
+    """Yield the keys in headers or in a request's body, at any depth."""
+    if isinstance(fields, dict):
+        for key, value in fields.items():
+            yield from secrets_in_fields(value, name if is_secret_field(name, "") else key)
+    elif isinstance(fields, list):
+        for item in fields:
+            yield from secrets_in_fields(item, name)
+    elif isinstance(fields, str) and fields.strip() and is_secret_field(name, fields):
+        yield fields
 
 
 def without_secret_fields(fields: Any) -> Any:
-    """JSON data with the text under each name such as "api_key" masked."""
-    if not isinstance(fields, dict):
-        return fields
-    return {
-        name: MASK if _KEY_NAME.search(name) and isinstance(v, str) else without_secret_fields(v)
-        for name, v in fields.items()
-    }
+    """Return JSON data with each key in it masked."""
+    secrets = set(secrets_in_fields(fields))
+    return _with_text(fields, lambda text: MASK if text in secrets else text)
+
+
+class Redactor:
+    """Masks the keys that are in use, as they were sent or as a server echoes them."""
+
+    def __init__(self, secrets: Iterable[str | None] = ()) -> None:
+        self.secrets = [secret for secret in secrets if secret]
+        self._in_answers = _spellings(self.secrets, _SHORTEST_IN_ANSWERS)
+        self._as_json = [json.dumps(secret)[1:-1].encode() for secret in self._in_answers]
+        self._in_errors: list[str] | None = None
+
+    def sparing(self, questions: bytes) -> Redactor:
+        """Return one that leaves alone whatever is part of the questions, given as JSON."""
+        return Redactor(s for s in self.secrets if json.dumps(s)[1:-1].encode() not in questions)
+
+    def error(self, text: str) -> str:
+        """Mask an error's text, which is never scored, and so also what only looks like a key."""
+        if self._in_errors is None:
+            others = _spellings([value for _, value in _key_variables()], _SHORTEST_IN_ANSWERS)
+            in_use = _spellings(self.secrets, _SHORTEST_IN_ERRORS)
+            self._in_errors = sorted([*others, *in_use], key=len, reverse=True)
+        return _CREDENTIALS.sub(MASK, _masked(text, self._in_errors))
+
+    def finds_any(self, line: bytes) -> bool:
+        """Whether JSON text holds a key."""
+        return any(secret in line for secret in self._as_json)
+
+    def data(self, value: Any, *, is_error: bool = False) -> Any:
+        """Return JSON data with the keys in its strings masked."""
+        if is_error:
+            return _with_text(value, self.error)
+        secrets = self._in_answers
+        return _with_text(value, lambda text: _masked(text, secrets)) if secrets else value
+
+
+def _key_variables() -> list[tuple[str, str]]:
+    return [
+        pair for pair in (*os.environ.items(), *_read_from_files) if _KEY_VARIABLE.search(pair[0])
+    ]
+
+
+def _with_text(value: Any, change: Any) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: _with_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_text(item, change) for item in value]
+    return value
 
 
 def _spellings(secrets: list[str], shortest: int) -> list[str]:
-    long_enough = {secret for secret in secrets if len(secret) >= shortest}
-    quoted = {quote(secret.encode(errors="replace"), safe="") for secret in long_enough}
-    return sorted(long_enough | quoted, key=len, reverse=True)
+    spellings = {
+        spelling
+        for secret in secrets
+        if len(secret) >= shortest
+        for spelling in (
+            secret,
+            quote(secret.encode(errors="replace"), safe=""),
+            json.dumps(secret)[1:-1],
+            secret.replace("/", "\\/"),
+        )
+    }
+    return sorted(spellings, key=len, reverse=True)
 
 
 def _masked(text: str, secrets: list[str]) -> str:

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 
 # Control characters, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# What GitHub Actions, Azure Pipelines and TeamCity obey in a job's output.
+_LINE_COMMAND = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
+CI_COMMAND = re.compile(r"#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
 class _BoundedRepr(reprlib.Repr):
@@ -39,6 +42,14 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def for_terminal(text: str) -> str:
+    """Return `text` as `printable` does, and with no command in it that a CI service would obey."""
+    text = printable(text)
+    if "::" in text:
+        text = _LINE_COMMAND.sub(r"\1\\:", text)
+    return CI_COMMAND.sub(r"#\\", text) if "##" in text else text
+
+
 def list_some(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
@@ -46,4 +57,4 @@ def list_some(names: Sequence[str], most: int = 5) -> str:
 
 def say(message: str) -> None:
     """Messages go to standard error, which leaves standard output to results."""
-    print(printable(message), file=sys.stderr, flush=True)
+    print(for_terminal(message), file=sys.stderr, flush=True)

@@ -6,10 +6,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from bfclkit.core.messages import Agent
-from bfclkit.core.records import Case, Step, Trial
+from bfclkit.core.records import Case, Note, Step, Trial
 from bfclkit.core.suite import Suite
 from bfclkit.engine.asker import DEFAULT_RETRIES, Asker
 from bfclkit.engine.capacity import Capacity
@@ -32,14 +32,8 @@ class Assignment:
     state: Any
     """What the case before it left."""
     recorded: Sequence[Step]
-
-
-@dataclass(frozen=True)
-class Note:
-    """A line for one of the manifest's lists."""
-
-    kind: Literal["changes", "warnings"]
-    message: str
+    has_real_answers: bool
+    """Whether the run already holds a reply that is not blank."""
 
 
 class Interrupted(Exception):
@@ -80,6 +74,7 @@ class LocalCrew:
 
     async def play(self, assignment: Assignment, record: Callable[[Record], None]) -> Trial:
         case, recorded = assignment.case, assignment.recorded
+        self._asker.has_real_answers |= assignment.has_real_answers
         scene = self._suite.stage(case, assignment.state)
         return await play(case, assignment.repeat, scene, recorded, self._asker.ask, record)
 

@@ -16,6 +16,7 @@ from bfclkit.core import jsonio
 from bfclkit.core.errors import InputError, SetupError
 from bfclkit.core.messages import Reply
 from bfclkit.core.records import Step, Trial
+from bfclkit.core.secrets import Redactor
 
 FILE_NAME = "journal.jsonl"
 # Most records are shorter, and a larger buffer would be filled anew after each seek.
@@ -39,7 +40,14 @@ class Observed(Struct, tag="results", tag_field="record"):
     results: list[str]
 
 
-Record = Replied | Observed | Trial
+class Restarted(Struct, tag="restart", tag_field="record"):
+    """The records of this key so far no longer count, as the state that they began from is gone."""
+
+    id: str
+    repeat: int
+
+
+Record = Replied | Observed | Restarted | Trial
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
@@ -52,6 +60,9 @@ class Journal:
         self._offsets: dict[Key, array[int]] = {}
         self._size = 0
         self._writer: BinaryIO | None = None
+        self._redactor = Redactor()
+        self.has_real_answers = False
+        """Whether it holds a reply that is not blank."""
         self._read_new_records()
 
     def has_replies(self) -> bool:
@@ -72,10 +83,11 @@ class Journal:
         return steps
 
     @contextlib.contextmanager
-    def appending(self) -> Iterator[None]:
-        """Makes this process the only writer."""
+    def appending(self, redactor: Redactor) -> Iterator[None]:
+        """Make this process the only writer. `redactor` masks each record as it is written."""
         import filelock
 
+        self._redactor = redactor
         lock = filelock.FileLock(self.path.with_name(".lock"), timeout=0)
         try:
             lock.acquire()
@@ -96,6 +108,9 @@ class Journal:
     def append(self, record: Record) -> None:
         assert self._writer is not None
         line = jsonio.dumps(record) + b"\n"
+        if self._redactor.finds_any(line):
+            line = jsonio.dumps(self._redactor.data(jsonio.loads(line))) + b"\n"
+            record = jsonio.loads_as(line, _DECODER)
         try:
             unwritten = memoryview(line)
             while unwritten:
@@ -127,6 +142,11 @@ class Journal:
     def _index(self, record: Record | None, length: int) -> None:
         if isinstance(record, Trial):
             self.trials[record.id, record.repeat] = record
+        elif isinstance(record, Restarted):
+            self.trials.pop((record.id, record.repeat), None)
+            self._offsets.pop((record.id, record.repeat), None)
         elif record is not None:
+            if not self.has_real_answers and isinstance(record, Replied):
+                self.has_real_answers = not record.reply.is_blank
             self._offsets.setdefault((record.id, record.repeat), array("q")).append(self._size)
         self._size += length

@@ -11,10 +11,13 @@ from msgspec import Struct
 from bfclkit.core import jsonio
 from bfclkit.core.errors import InputError
 from bfclkit.core.files import read_text, write_atomically
+from bfclkit.core.secrets import without_secret_fields
 from bfclkit.core.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "manifest.json"
+
+_FORMAT_1_CAVEATS = ("The server seems to cut", "The answers come", "Asked for", "Earlier ")
 
 
 class Manifest(Struct, kw_only=True):
@@ -31,6 +34,15 @@ class Manifest(Struct, kw_only=True):
     changes: list[str] = []
     """What was changed in the requests so that the server would take them."""
     warnings: list[str] = []
+    """Of the latest attempt at the run. A resume starts them anew."""
+    caveats: list[str] = []
+    """Warnings about the stored answers, which hold for as long as those do."""
+    served_models: list[str] = []
+    """The names that the server's replies gave."""
+    served_weights: list[str] = []
+    """What the server's list of models said of the weights."""
+    open_gates: list[str] = []
+    """The gates that the run was given and has not passed."""
     stopped: str | None = None
     """Why the run ended before its last case."""
     cross_check: dict[str, Any] | None = None
@@ -54,7 +66,7 @@ class Manifest(Struct, kw_only=True):
             fields = jsonio.loads(text)
             is_newer = fields["format_version"] > FORMAT_VERSION
             if not is_newer:
-                return msgspec.convert(fields, cls)
+                return msgspec.convert(_upgraded(fields), cls)
         except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
             raise InputError(f"{path} is not the manifest of a run: {error}") from None
         raise InputError(f"{path} was written by a newer bfclkit. Upgrade bfclkit to open it.")
@@ -65,3 +77,17 @@ class Manifest(Struct, kw_only=True):
             for name in {**self.identity, **identity}
             if self.identity.get(name) != identity.get(name)
         ]
+
+
+def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return a manifest of an earlier format in today's. Journals of every format read alike."""
+    if fields["format_version"] == 1:
+        warnings, gates = fields.get("warnings", []), fields.get("decisions", {}).get("gates", [])
+        fields["caveats"] = [line for line in warnings if line.startswith(_FORMAT_1_CAVEATS)]
+        fields["warnings"] = [line for line in warnings if line not in fields["caveats"]]
+        fields["open_gates"] = [gate["gate"] for gate in gates if not gate["passed"]]
+        if "extra_body" in (identity := fields["identity"]):
+            identity["extra_body"] = without_secret_fields(identity["extra_body"])
+        if fields.get("options", {}).pop("stream", None):
+            identity["stream"] = True
+    return fields | {"format_version": FORMAT_VERSION}

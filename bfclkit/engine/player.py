@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -47,4 +48,8 @@ async def play(
         episode.observe(calls, step.results)
     verdict, state = await scene.conclude(refusal)
     unanswerable = str(refusal) if refusal else None
-    return Trial(case.id, case.category, repeat, verdict, None, unanswerable, seconds, state)
+    mended = [name for turn in episode.replies for reply in turn for name in reply.repairs]
+    repairs = dict(Counter(mended)) if mended else {}
+    return Trial(
+        case.id, case.category, repeat, verdict, None, unanswerable, seconds, state, repairs
+    )

@@ -15,10 +15,10 @@ from typing import Any
 import ray
 
 from bfclkit.core.errors import BfclkitError, SetupError
-from bfclkit.core.records import Trial
+from bfclkit.core.records import Note, Trial
 from bfclkit.core.secrets import Redactor
 from bfclkit.engine.asker import Stopped
-from bfclkit.engine.crew import Assignment, Interrupted, Note, OpenCrew
+from bfclkit.engine.crew import Assignment, Interrupted, OpenCrew
 from bfclkit.engine.journal import Record
 
 _STARTUP_SECONDS = 900

@@ -7,15 +7,14 @@ import contextlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
-from bfclkit.core.errors import AgentError, BfclkitError, EndpointError, FatalError, SetupError
+from bfclkit.core.errors import AgentError, BfclkitError, ChangedError, FatalError, SetupError
 from bfclkit.core.records import Case, Trial
 from bfclkit.core.secrets import Redactor
 from bfclkit.engine.asker import Stopped
 from bfclkit.engine.crew import Assignment, Crew, Interrupted
-from bfclkit.engine.journal import Journal, Key
+from bfclkit.engine.journal import Journal, Key, Restarted
 
 _MOST_INTERRUPTIONS = 3
-_FAILURES_IN_A_ROW_TO_STOP = 25
 _STARTS_BETWEEN_YIELDS = 16
 
 Job = tuple[Case, int]
@@ -23,11 +22,17 @@ Job = tuple[Case, int]
 
 
 def unfinished(cases: Sequence[Case], repeats: int, ended: Mapping[Key, Trial]) -> list[Job]:
+    """List what has no verdict or was refused, and what starts from the state of any of those."""
+    before = {case.id: case.after for case in cases}
+
+    def is_open(name: str | None, repeat: int) -> bool:
+        if name is None:
+            return False
+        trial = ended.get((name, repeat))
+        return trial is None or not trial.is_settled or is_open(before[name], repeat)
+
     return [
-        (case, repeat)
-        for repeat in range(repeats)
-        for case in cases
-        if (trial := ended.get((case.id, repeat))) is None or trial.verdict is None
+        (case, repeat) for repeat in range(repeats) for case in cases if is_open(case.id, repeat)
     ]
 
 
@@ -38,8 +43,14 @@ class Scheduler:
         self,
         crew: Crew,
         journal: Journal,
+        jobs: Sequence[Job],
         on_trial: Callable[[Case, Trial], None] = lambda case, trial: None,
     ) -> None:
+        """`jobs` are all that `run` will be given."""
+        self._sequels: dict[Key, list[str]] = defaultdict(list)
+        for case, repeat in jobs:
+            if case.after:
+                self._sequels[case.after, repeat].append(case.id)
         self._crew = crew
         self._journal = journal
         self._on_trial = on_trial
@@ -48,7 +59,6 @@ class Scheduler:
         self._ready: deque[Job] = deque()
         self._blocked: dict[Key, list[Job]] = defaultdict(list)
         self._active: set[asyncio.Task[None]] = set()
-        self._failures_in_a_row = 0
         self.failure: BaseException | None = None
         """What stopped the run, if it was not `stop` or its end."""
 
@@ -92,18 +102,30 @@ class Scheduler:
         self._wake.set()
 
     async def _attempt(self, case: Case, repeat: int) -> None:
-        try:
-            trial = await self._play(case, repeat)
-            self._failures_in_a_row = 0
-        except Stopped:
-            return
-        except SetupError:
-            raise
-        except Exception as error:
-            trial = Trial(case.id, case.category, repeat, error=self._note_failure(error))
-        self._journal.append(trial)
+        earlier = trial = self._journal.trials.get((case.id, repeat))
+        # A settled case of a chain stands, as long as the state that it began from does.
+        if trial is None or not (case.after and trial.is_settled):
+            try:
+                trial = await self._play(case, repeat)
+            except Stopped:
+                return
+            except (SetupError, ChangedError):
+                raise
+            except Exception as error:
+                trial = Trial(case.id, case.category, repeat, error=self._note_failure(error))
+            if earlier and earlier.state is not None and (case.id, repeat) in self._sequels:
+                if trial.state is None:
+                    trial = earlier  # Later cases began from what it left, so that stands.
+                elif trial.state != earlier.state:
+                    self._restart_sequels(case.id, repeat)
+            self._journal.append(trial)
         self._on_trial(case, trial)
         self._ready.extendleft(reversed(self._blocked.pop((case.id, repeat), [])))
+
+    def _restart_sequels(self, name: str, repeat: int) -> None:
+        for sequel in self._sequels.get((name, repeat), ()):
+            self._restart_sequels(sequel, repeat)
+            self._journal.append(Restarted(sequel, repeat))
 
     async def _play(self, case: Case, repeat: int) -> Trial:
         state = None
@@ -115,7 +137,8 @@ class Scheduler:
                 )
             state = before.state
         for _ in range(_MOST_INTERRUPTIONS):
-            assignment = Assignment(case, repeat, state, self._journal.steps((case.id, repeat)))
+            recorded = self._journal.steps((case.id, repeat))
+            assignment = Assignment(case, repeat, state, recorded, self._journal.has_real_answers)
             with contextlib.suppress(Interrupted):
                 return await self._crew.play(assignment, self._journal.append)
         raise AgentError(f"The worker that played it died {_MOST_INTERRUPTIONS} times.")
@@ -128,8 +151,4 @@ class Scheduler:
             )
         if isinstance(error, FatalError):
             self.stop(error)
-        elif isinstance(error, EndpointError):
-            self._failures_in_a_row += 1
-            if self._failures_in_a_row >= _FAILURES_IN_A_ROW_TO_STOP:
-                self.stop(FatalError(f"{self._failures_in_a_row} samples in a row failed. {error}"))
         return str(error)

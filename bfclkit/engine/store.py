@@ -13,6 +13,7 @@ from datetime import datetime
 from pathlib import Path
 
 from bfclkit.core import jsonio
+from bfclkit.core.current_folder import absolute
 from bfclkit.core.errors import InputError
 from bfclkit.core.files import write_atomically
 from bfclkit.engine.manifest import FILE_NAME as MANIFEST
@@ -42,7 +43,7 @@ def timestamp() -> str:
 
 class Project:
     def __init__(self, root: str | Path | None = None) -> None:
-        self.root = Path(root or ".").expanduser().absolute()
+        self.root = absolute(root or ".")
         self.results = self.root / "result"
         self.scores = self.root / "score"
         self.reports = self.root / "evaluation_reports"
@@ -115,12 +116,17 @@ def project_of(run: Path) -> Project | None:
     return Project(folders[3]) if is_in_place else None
 
 
-def _latest(label_folder: Path, kind: str | None = None) -> Path | None:
+def runs_in(label_folder: Path, kind: str | None = None) -> list[Path]:
+    """List a label's runs, the latest first."""
     runs = {
         path.parent: Manifest.load(path.parent) for path in label_folder.glob(f"runs/*/{MANIFEST}")
     }
     of_kind = [run for run, manifest in runs.items() if kind in (None, manifest.kind)]
-    return max(of_kind, key=lambda run: runs[run].created, default=None)
+    return sorted(of_kind, key=lambda run: runs[run].created, reverse=True)
+
+
+def _latest(label_folder: Path, kind: str | None = None) -> Path | None:
+    return next(iter(runs_in(label_folder, kind)), None)
 
 
 def _folded(name: str) -> str:

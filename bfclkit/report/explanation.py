@@ -47,7 +47,7 @@ def explanation_text(entry: Mapping[str, Any]) -> str:
 def message_parts(message: Message) -> list[tuple[str, str]]:
     """Its thinking, its words and each of its calls, as they came, each under a heading."""
     reply, role = Reply(message), str(message.get("role", "assistant"))
-    thinking = message.get("reasoning_content") or message.get("reasoning")
+    thinking = reply.reasoning
     parts = [("thinking", thinking if isinstance(thinking, str) else str(thinking))] * bool(
         thinking
     )

@@ -29,6 +29,24 @@ def render_junit(runs: Sequence[tuple[Summary, Scorecard]]) -> bytes:
         for category, trials in card.by_category.items():
             tests = (_test_of(trial, trial.id in regressed) for trial in trials)
             _add_suite(root, f"{card.label}.{category}", tests)
+        if summary.get("official", {}).get("agreed") is False:
+            disagreement = "cross-check", "failure", summary["official"]["message"], 0.0
+            _add_suite(root, f"{card.label}.official", [disagreement])
+        if card.doubts:
+            _add_suite(
+                root, f"{card.label}.run", [("complete", "error", " ".join(card.doubts), 0.0)]
+            )
+    return _document(root)
+
+
+def render_failure(message: str) -> bytes:
+    """Return the file of a command that gave no results."""
+    root = ElementTree.Element("testsuites", name="bfclkit")
+    _add_suite(root, "bfclkit", [("command", "error", message, 0.0)])
+    return _document(root)
+
+
+def _document(root: ElementTree.Element) -> bytes:
     _count(root)
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)

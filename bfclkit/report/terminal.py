@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from bfclkit.core.text import printable
+from bfclkit.core.text import for_terminal, printable
 from bfclkit.report import audit, wording
 from bfclkit.report.wording import Summary
 
@@ -57,7 +57,7 @@ def summary_text(summary: Summary) -> str:
 
 def paragraphs(*groups: Iterable[str]) -> str:
     """Groups of lines, with a blank line between those that have any."""
-    return printable("\n\n".join(filter(None, ("\n".join(group) for group in groups))))
+    return for_terminal("\n\n".join(filter(None, ("\n".join(group) for group in groups))))
 
 
 def table(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bfclkit.core.repairs import REPAIRS
 from bfclkit.core.text import clip, list_some
 
 _MOST_ERROR_CAUSES = 5
@@ -56,6 +57,8 @@ def headline(summary: Summary) -> str:
         f"{summary['total_samples']:,} correct, "
         f"{with_interval(summary['overall_accuracy'], summary['interval'])}"
     )
+    if summary["refused_samples"]:
+        text += f"; {summary['refused_samples']:,} refused by the server"
     if "strict_prompt_accuracy" in summary:
         strict = with_interval(summary["strict_prompt_accuracy"], summary["strict_prompt_interval"])
         text += f"; read strictly, as in prompt mode, {strict}"
@@ -85,6 +88,14 @@ def problem_lines(summary: Summary) -> Iterator[str]:
             by_cause.setdefault(clip(cause, 500), []).append(name)
         for cause, names in sorted(by_cause.items(), key=lambda x: -len(x[1]))[:_MOST_ERROR_CAUSES]:
             yield f"  {list_some(names, 3)}: {cause}"
+    if summary["refused_samples"]:
+        yield (
+            f"The server refused {summary['refused_samples']:,} samples while it answered others. "
+            "They count as wrong, and a resume asks for them again."
+        )
+    if summary["repairs"]:
+        counts = (f"{REPAIRS.get(name, name)} ({n:,})" for name, n in summary["repairs"].items())
+        yield f"Repaired in replies: {'; '.join(counts)}."
     if summary["settings"].get("data", "").startswith("custom"):
         yield "Warning: the data is not the release's, so the scores are not the leaderboard's."
     yield from (f"Warning: {warning}" for warning in summary["warnings"])

@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bfclkit.core.records import Trial, Verdict
+from bfclkit.core.refusals import (
+    CONTENT_FILTER,
+    CONTEXT_OVERFLOW,
+    ERROR_TYPE_PREFIX,
+    MALFORMED_CALL,
+    REFUSED,
+)
 
 RIGHT_CALL = "right_call"
 """The note on an answer that would pass but for a fault of the set-up."""
@@ -37,6 +44,36 @@ _NOT_JUDGED = Cause(
     "Not judged",
     "Name a judge with --judge-model, or record what the trace lacks.",
 )
+
+_REFUSALS = {
+    ERROR_TYPE_PREFIX + name: Cause(name, "set-up", title, remedy)
+    for name, title, remedy in (
+        (
+            CONTEXT_OVERFLOW,
+            "Conversation too long for the server",
+            "Serve the model with a larger context, or lower --max-tokens. Then resume.",
+        ),
+        (
+            CONTENT_FILTER,
+            "Blocked by a content filter",
+            "Use a deployment without the provider's filter.",
+        ),
+        (
+            MALFORMED_CALL,
+            "The server cannot parse a call",
+            "Check the server's tool-call parser and chat template, or use --mode prompt.",
+        ),
+        (REFUSED, "Refused by the server", "Mend what the server's words name, then resume."),
+    )
+}
+
+
+def cause_of_refusal(verdict: Verdict) -> Cause | None:
+    return _REFUSALS.get(verdict.error_type or "")
+
+
+def is_refusal(cause: str) -> bool:
+    return ERROR_TYPE_PREFIX + cause in _REFUSALS
 
 
 def cause_of_trial(trial: Trial, cause_of: CauseOf) -> Cause | None:

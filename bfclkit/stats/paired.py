@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 SIGNIFICANCE = 0.05
+# One-sided. Six regressions and no fix are just enough, as at 2.5%.
+_LEVEL_OF_THE_WHOLE = 0.016
 
 
 def sign_flip_p(changes: Iterable[int]) -> float:
@@ -48,3 +50,21 @@ def _fair_binomial(count: int) -> NDArray[np.float64]:
     log_ways = np.concatenate([[0.0], np.cumsum(np.log((count + 1 - heads) / heads))])
     chances: NDArray[np.float64] = np.exp(log_ways - count * np.log(2))
     return chances
+
+
+def significant_drops(
+    overall: tuple[float, float], categories: Mapping[str, tuple[float, float]]
+) -> tuple[bool, list[str]]:
+    """Say whether the whole has dropped, and which categories have, at 2.5% of false alarms in all.
+
+    Each is given as its change and its two-sided p-value. The categories share their part equally.
+    """
+
+    def has_dropped(test: tuple[float, float], level: float) -> bool:
+        return test[0] < 0 and test[1] / 2 < level
+
+    if len(categories) < 2:
+        return has_dropped(overall, SIGNIFICANCE / 2), []
+    each = (SIGNIFICANCE / 2 - _LEVEL_OF_THE_WHOLE) / len(categories)
+    dropped = [name for name, test in categories.items() if has_dropped(test, each)]
+    return has_dropped(overall, _LEVEL_OF_THE_WHOLE), dropped

@@ -2,8 +2,7 @@
 
 Two gamblers bet that each next sample will regress. If nothing has changed, neither can expect
 to gain, so that the chance of ever multiplying a stake by 1/a is at most a, however often one
-looks (Ville's inequality). Their 2% and 0.5% leave 2.5% to the test at the end of the run,
-which is one side of McNemar's at 5%.
+looks (Ville's inequality). Their 2% and 0.5% leave 2.5% to the tests at the end of the run.
 """
 
 from __future__ import annotations

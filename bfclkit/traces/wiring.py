@@ -4,24 +4,15 @@ from __future__ import annotations
 
 import gc
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Iterator
-from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
+from bfclkit.core.code_digest import is_library
 from bfclkit.traces.recorder import MARK
 
 _MOST_OBJECTS = 200_000
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-
-
-def is_library(file: str | None) -> bool:
-    """Whether a module's file is Python's own or an installed package's."""
-    if file is None or file in ("built-in", "frozen") or file.startswith(_STANDARD_LIBRARY):
-        return True
-    return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
 
 
 def recorded_tools(agent: Any) -> list[Any]:

@@ -49,7 +49,7 @@ def follows(plans):
     def script(body):
         messages = body["messages"]
         start = max(i for i, message in enumerate(messages) if message["role"] == "user")
-        replies = plans[messages[start]["content"]]
+        replies = plans.get(messages[start]["content"], ["OK."])
         reply = replies[
             min(len(replies) - 1, sum(m["role"] == "assistant" for m in messages[start:]))
         ]

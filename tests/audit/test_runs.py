@@ -44,7 +44,7 @@ def test_compare_explain_gates_and_reports():
     )
     assert outcome.status == 1
     assert len(ElementTree.parse("j.xml").findall(".//failure")) == 9
-    assert cli(*recorded("near.jsonl", wrong=1), "--baseline", "good").status == 0
+    assert cli(*recorded("near.jsonl", wrong=1), "--baseline", "good").status == 1
     assert cli(*recorded("near.jsonl", wrong=1), "--fail-under", 1).status == 1
     assert len(cli("compare", "good", "bad", "--json").json["regressions"]) == 8
     explanation = cli("explain", "bad", "T0").out

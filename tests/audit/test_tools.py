@@ -15,7 +15,7 @@ from bfclkit import InputError, audit
 from bfclkit.auditing.toolset import Toolset
 from bfclkit.testing import Raw, call_message
 from tests.audit.support import EXAMPLES, case, expect, flags, follows, issues, model, statuses
-from tests.support import all_files, cli, write_rows
+from tests.support import all_files, asked, cli, write_rows
 
 
 class Unit(enum.Enum):
@@ -201,12 +201,12 @@ def test_resume_asks_for_no_reply_twice_and_runs_no_tool_twice(serve, module):
     assert first.status == 3 and "--resume" in first.err
     broken.clear()
     assert cli(*command, "--resume").status == 0
-    assert (len(server.requests), results_sent(server)) == (4, ["", "kept"])
+    assert (len(asked(server)), results_sent(server)) == (4, ["", "kept"])
     assert __import__("kit").RAN == ["kept"]
 
     write_rows("cases.jsonl", [case(expect("write", {"text": "other"}), files={})])
     assert cli(*command, "--resume", "--json").json["summary"]["error_distribution"] == {"PA": 1}
-    assert len(server.requests) == 4
+    assert len(asked(server)) == 4
     write_rows("cases.jsonl", [case(request="Another", files={})])
     assert "what case T1 asks has changed" in cli(*command, "--resume").err
 
@@ -219,12 +219,14 @@ def test_a_misspelt_tool_is_refused_before_anything_is_asked(serve):
     assert not server.requests and not Path("result").exists()
 
 
-def test_a_context_overflow_fails_the_case(serve):
-    server = serve(lambda body: Raw(400, {"error": {"message": "maximum context length"}}))
-    [entry] = audit([case(output={"should_not_contain": "x"})], model(server), tools=read)[
-        "details"
-    ]
-    assert (entry["status"], entry["output_score"]) == ("failed", 0)
+def test_a_refused_case_fails_for_the_set_up_and_is_asked_again(serve):
+    overflow, cases = [Raw(400, {"error": {"message": "maximum context length"}})], [case()]
+    server = serve(lambda body: overflow[0] if overflow and "Do it" in str(body) else "Done.")
+    results = audit(cases, model(server), tools=read)
+    assert (results["details"][0]["status"], results["refused_samples"]) == ("failed", 1)
+    assert [(c["name"], c["side"]) for c in results["causes"]] == [("context_overflow", "set-up")]
+    overflow.clear()
+    assert audit(cases, model(server), tools=read, resume=True)["correct_samples"] == 1
 
 
 def test_a_key_that_a_tool_returns_is_neither_stored_nor_printed(serve, monkeypatch, capsys):

@@ -157,7 +157,7 @@ def test_scenarios_run_side_by_side(serve):
     assert len({r["messages"][0]["content"] for r in watcher.requests[:5]}) == 5
 
 
-def test_a_missing_snapshot_is_an_error_and_never_an_empty_memory(serve):
+def test_a_missing_snapshot_is_an_error_and_never_an_empty_memory(serve, quick_retries):
     is_down = True
 
     def script(request):
@@ -169,7 +169,7 @@ def test_a_missing_snapshot_is_an_error_and_never_an_empty_memory(serve):
 
     server = serve(script)
     results = run(server, "memory_rec_sum", 2, first=True)
-    assert (results["error_samples"], len(server.requests)) == (2, 13)
+    assert (results["error_samples"], results["refused_samples"]) == (2, 0)
     assert "odd" in results["warnings"][0]
     is_down = False
     assert run(server, "memory_rec_sum", 2, resume=True)["error_samples"] == 0

@@ -7,7 +7,8 @@ from pathlib import Path
 from bfclkit.testing import GroundTruth, Raw, expected_calls
 from tests.support import samples_of, write_rows
 
-REFUSED = Raw(400, {"error": {"message": "This request is refused."}})
+FAULT = Raw(429, {"error": {"message": "Not now."}}, {"x-should-retry": "false"})
+"""Makes a sample an error at once."""
 
 
 def ids(category, numbers):
@@ -45,8 +46,9 @@ class Model:
         return messages[-1]["content"], *(f["name"].replace(".", "_") for f in functions)
 
     def __call__(self, request):
-        functions = [tool["function"] for tool in request["tools"]]
-        name = self._ids[self._key(request["messages"], functions)]
+        functions = [tool["function"] for tool in request.get("tools", ())]
+        if (name := self._ids.get(self._key(request["messages"], functions))) is None:
+            return "OK."  # A probe.
         self.asked.append(name)
         self._times[name] += 1
         fault = self._fault(int(name.rpartition("_")[2]), self._times[name] - 1)

@@ -142,7 +142,7 @@ def test_a_baseline_replaces_only_a_baseline_and_a_damaged_one_is_refused():
         (text[:-30], "damaged baseline"),
         (text.replace('"+"', '"yes"'), "damaged baseline"),
         (text.replace('"1",', '"0",'), "damaged baseline"),
-        (text.replace('baseline": 1', 'baseline": 2'), "newer bfclkit"),
+        (text.replace('baseline": 2', 'baseline": 3'), "newer bfclkit"),
     ):
         Path("base.json").write_text(damaged)
         with pytest.raises(InputError, match=words):

@@ -8,7 +8,7 @@ from bfclkit.bfcl.categories import GROUPS
 from bfclkit.bfcl.causes import cause_of
 from bfclkit.bfcl.unpassable import flaw_of
 from bfclkit.testing import GroundTruth, Raw, call_message
-from tests.decisions.models import REFUSED, Model, result_folder
+from tests.decisions.models import FAULT, Model, result_folder
 from tests.support import CORPUS, cli, needs_corpus, run, sample, samples_of
 
 CALL = "[math.factorial(number=5)]"
@@ -52,13 +52,13 @@ def test_the_conversation_is_the_one_that_was_sent(serve, category, mode):
 
 
 def test_it_picks_the_repeat_that_failed_and_explains_an_error(serve):
-    model = Model(lambda number, times: {(0, 1): "No.", (1, 0): REFUSED}.get((number, times)))
+    model = Model(lambda number, times: {(0, 1): "No.", (1, 0): FAULT}.get((number, times)))
     results = run(serve(model), samples=2, first=True, repeats=2, concurrency=1)
     assert "wrong in repeat 1 (all repeats: correct, wrong)" in repr(
         explain(results, "simple_python_0")
     )
     assert explain(results, "simple_python_0", 0)["status"] == "correct"
-    assert "This request is refused" in repr(explain(results, "simple_python_1"))
+    assert "Not now" in repr(explain(results, "simple_python_1"))
     for arguments, words in (
         (["scripted", "simple_python_0", "--repeat", 2], "from 0 to 1"),
         (["scripted", "simple_python_10"], "The nearest: simple_python_"),
@@ -115,7 +115,7 @@ def test_a_call_left_in_the_text_of_a_conversation_is_the_set_ups_fault():
 def test_causes_come_largest_first_and_their_points_add_up(serve):
     choice = {"message": {"role": "assistant", "content": "I will"}, "finish_reason": "length"}
     faults = dict.fromkeys((2, 3, 4), Raw(200, {"choices": [choice]}))
-    faults |= {0: TAGGED % 5, 1: TAGGED % 5, 5: "No.", 6: REFUSED}
+    faults |= {0: TAGGED % 5, 1: TAGGED % 5, 5: "No.", 6: FAULT}
     results = run(serve(Model(lambda number, _: faults.get(number))), samples=10, first=True)
     assert [
         (c["name"], c["side"], c["points"], c["recoverable_points"]) for c in results["causes"]

@@ -6,7 +6,7 @@ import pytest
 
 from bfclkit import load_results, save_baseline
 from bfclkit.testing import GroundTruth
-from tests.decisions.models import REFUSED, Model, ids, result_folder, wrong_when
+from tests.decisions.models import FAULT, Model, ids, result_folder, wrong_when
 from tests.support import cli, on, run
 
 BOTH = ("simple_python", "multiple")
@@ -29,7 +29,7 @@ def verdicts(summary):
     ],
 )
 def test_fail_under_blames_the_model_only_for_wrong_answers(serve, floor, errors, status, passed):
-    model = Model(lambda n, _: "No." if n < 3 else REFUSED if n < 3 + errors else None)
+    model = Model(lambda n, _: "No." if n < 3 else FAULT if n < 3 + errors else None)
     flags = ["--samples", 10, "--first", "--fail-under", floor, "--json"]
     outcome = cli("run", *on(serve(model)), *flags)
     assert (outcome.status, verdicts(outcome.json)) == (status, {"fail-under": passed})
@@ -99,7 +99,7 @@ def test_a_small_but_real_drop_fails_at_the_end(serve):
 
 
 def test_errors_neither_fail_nor_pass_the_gate_until_they_are_answered(serve):
-    model = Model(lambda number, times: REFUSED if number % 3 == 0 and not times else None)
+    model = Model(lambda number, times: FAULT if number % 3 == 0 and not times else None)
     flags = [
         "run",
         *on(serve(model)),
@@ -126,7 +126,7 @@ def test_a_label_as_the_baseline_is_its_run_before_this_one(serve):
 
 def test_a_gate_that_could_not_fail_says_so(serve):
     results = run(serve(wrong_when(lambda number: True)), baseline=result_folder("base"))
-    assert "too few for any drop" in results["gates"][0]["message"]
+    assert "more than --max-drop 5, but may be noise" in results["gates"][0]["message"]
     assert "395 of the baseline's samples were not run" in results["gates"][0]["message"]
 
 
@@ -149,7 +149,7 @@ def test_stored_runs_and_result_files_are_gated_too(serve):
 def test_junit_and_the_github_summary(serve, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     Path("summary.md").write_text("An earlier step.")
-    model = Model(lambda number, _: {0: "No.", 1: REFUSED}.get(number))
+    model = Model(lambda number, _: {0: "No.", 1: FAULT}.get(number))
     flags = ["--first", "--samples", 5, "--model-name", "<模型>&\x1b\uffff", "--fail-under", 0.9]
     base = result_folder("base")
     cli("run", *on(serve(model)), *flags, "--baseline", base, "--junit", "out/junit.xml")

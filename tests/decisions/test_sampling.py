@@ -13,7 +13,7 @@ from bfclkit.bfcl.categories import CATEGORIES, GROUPS
 from bfclkit.core.records import Trial, Verdict
 from bfclkit.core.scorecard import Scorecard
 from bfclkit.testing import GroundTruth
-from tests.decisions.models import REFUSED, Model, result_folder, wrong_when
+from tests.decisions.models import FAULT, Model, result_folder, wrong_when
 from tests.support import CORPUS, cli, needs_corpus, on, outcomes, run
 
 
@@ -64,7 +64,7 @@ def test_a_stage_runs_the_prerequisites_of_its_own_samples():
 def test_repeats_give_the_spread_and_the_flips_and_an_error_is_no_flip(serve):
     def fault(number, times):
         is_wrong = number == 0 or (number == 1 and times < 2) or (number == 2 and times == 0)
-        return "No." if is_wrong else REFUSED if (number, times) == (4, 1) else None
+        return "No." if is_wrong else FAULT if (number, times) == (4, 1) else None
 
     results = run(serve(Model(fault)), first=True, repeats=3, concurrency=1)
     repeats = results["repeats"]

@@ -1,6 +1,7 @@
 """Baselines against which a bad model must not pass."""
 
-from bfclkit.testing import GroundTruth, Raw
+from bfclkit.testing import GroundTruth
+from tests.decisions.models import FAULT
 from tests.support import cli, on, run
 
 
@@ -15,12 +16,13 @@ def test_retrying_a_failed_job_does_not_make_it_its_own_baseline(serve):
     run(serve(GroundTruth()), samples=30)
     again = ["run", *on(serve(lambda request: "No.")), "--baseline", "scripted"]
     assert cli(*again).status == 1
-    assert "failed its own gate" in cli(*again).err
+    retried = cli(*again)
+    assert (retried.status, "so the baseline is" in retried.err) == (1, True)
 
 
 def test_a_run_without_answers_is_named_as_such(serve):
     run(serve(GroundTruth()), model_name="good")
-    run(serve(lambda request: Raw(400, "odd")))
+    run(serve(lambda request: FAULT))
     for arguments in (["baseline", "scripted", "base.json"], ["compare", "scripted", "good"]):
         outcome = cli(*arguments)
         assert (outcome.status, "ended in an error" in outcome.err) == (2, True)

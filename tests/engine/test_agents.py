@@ -205,8 +205,9 @@ def test_an_agent_that_always_says_the_same_is_pointed_out():
     assert "Every reply is '调用失败: 401'" in results["warnings"][0]
 
 
-def test_other_code_under_one_name_is_not_blended_in_silence():
+def test_other_code_under_one_name_is_never_blended():
     run(lambda prompt: "No.", samples=2)
-    assert "other code" in run(lambda prompt: RIGHT, samples=3, resume=True)["warnings"][0]
+    with pytest.raises(InputError, match="code of the agent or its tools has changed"):
+        run(lambda prompt: RIGHT, samples=3, resume=True)
     run(lambda prompt: "Never.", "multiple", 2)
     assert [path.name for path in Path("result").rglob("BFCL*")] == ["BFCL_v4_multiple_result.json"]

@@ -15,6 +15,7 @@ from bfclkit.core.records import Case
 from bfclkit.engine.capacity import Capacity
 from bfclkit.engine.order import longest_first
 from bfclkit.testing import GroundTruth, Raw
+from tests.decisions.models import FAULT
 from tests.support import cli, dead_url, on, outcomes, read_rows, run
 
 
@@ -132,12 +133,13 @@ def test_an_outage_midway_stops_the_run_instead_of_failing_every_sample(serve, q
 
 def test_eight_right_and_two_errors_is_eight_of_ten(serve):
     truth, count = GroundTruth(), itertools.count()
-    server = serve(lambda r: Raw(400, {"error": "odd"}) if next(count) in (2, 5) else truth(r))
+    server = serve(lambda r: FAULT if next(count) in (2, 5) else truth(r))
     outcome = cli("run", *on(server), "--samples", 10, "--json")
     assert (outcome.status, outcome.json["overall_accuracy"]) == (3, 0.8)
     assert len(outcome.json["errors"]) == 2
     assert all(name in outcome.err for name in outcome.json["errors"])
-    assert len(read_rows("result/scripted/non_live/BFCL_v4_simple_python_result.json")) == 8
+    rows = read_rows("result/scripted/non_live/BFCL_v4_simple_python_result.json")
+    assert sum(str(row["result"]).startswith("Error during inference") for row in rows) == 2
     for _ in range(2):
         header, *failures = read_rows("score/scripted/non_live/BFCL_v4_simple_python_score.json")
         assert header == {"accuracy": 0.8, "correct_count": 8, "total_count": 10}

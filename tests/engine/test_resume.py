@@ -13,9 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from bfclkit import BFCLEvaluationTool, Endpoint, InputError, load_results
+from bfclkit import BFCLEvaluationTool, Endpoint, InputError, audit, load_results
 from bfclkit.bfcl import release
-from bfclkit.testing import GroundTruth, Raw
+from bfclkit.testing import GroundTruth
+from tests.decisions.models import FAULT
 from tests.support import cli, cli_process, command, on, outcomes, read_rows, run
 
 MIXED = "simple_python,multi_turn_base,memory_kv"
@@ -114,7 +115,7 @@ def test_a_damaged_line_is_named(serve):
 
 def test_only_errors_are_asked_again(serve):
     truth, count = GroundTruth(), itertools.count()
-    answers = {1: Raw(400, {"error": "odd"}), 2: "Wrong, and final."}
+    answers = {1: FAULT, 2: "Wrong, and final."}
     server = serve(lambda request: answers.get(next(count)) or truth(request))
     assert "--resume" in cli("run", *on(server)).err
     assert (
@@ -209,6 +210,23 @@ def test_a_run_of_the_first_format_still_opens():
     ]
     assert results["detailed_results"][2]["predicted"][0] == ["pwd()"]
     assert [cli(name, "old").status for name in ("export", "report")] == [0, 0]
+
+
+def test_runs_audits_and_baselines_of_the_first_format_resume(serve):
+    shutil.copytree(Path(__file__).parent / "stored_runs", "old")
+    before = load_results("old/format_1_refused")
+    assert [before[f"{name}_samples"] for name in ("correct", "refused", "error")] == [4, 1, 1]
+    server = serve(GroundTruth())
+    flags = ["--base-url", server.url, "--baseline", "old/format_1_baseline.json", "--json"]
+    after = cli("run", "--resume", "old/format_1_refused", "--no-official", *flags)
+    assert (after.status, after.json["correct_samples"]) == (0, 6)
+    assert [request["stream"] for request in server.requests] == [True, True]
+
+    server = serve(lambda request: "Done.")
+    model, tools = Endpoint("scripted", server.url), "old/format_1_audit/tools.jsonl"
+    assert load_results("old/format_1_audit")["summary"]["errors"] == 1
+    results = audit(agent=model, tools=tools, resume="old/format_1_audit")
+    assert (results["summary"]["passed"], len(server.requests)) == (2, 1)
 
 
 def test_a_run_of_a_newer_format_is_refused_clearly(serve):

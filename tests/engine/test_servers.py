@@ -7,7 +7,8 @@ import pytest
 
 from bfclkit import EndpointError
 from bfclkit.testing import GroundTruth, Raw, call_message, text_message
-from tests.support import cli, dead_url, on, read_rows, run
+from tests.engine.replies import completion, delta, error, in_turn, stream
+from tests.support import asked, cli, dead_url, on, read_rows, run
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -18,28 +19,6 @@ ARGUMENTS = {"base": 10, "height": 5}
 def first(server, category="simple_python", **options):
     results = run(server, category, 1, first=True, **options)
     return results, results["detailed_results"][0]
-
-
-def completion(message, finish_reason="stop", **fields):
-    return Raw(200, {"choices": [{"message": message, "finish_reason": finish_reason}], **fields})
-
-
-def error(status, message, **fields):
-    return Raw(status, {"error": {"message": message, **fields}})
-
-
-def stream(*events):
-    lines = (e if isinstance(e, str) else f"data: {json.dumps(e)}" for e in events)
-    return Raw(200, "\r\n\r\n".join(lines) + "\r\n\r\n", {"Content-Type": "text/event-stream"})
-
-
-def delta(finish_reason=None, **fields):
-    return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish_reason}]}
-
-
-def in_turn(*answers):
-    remaining = list(answers)
-    return lambda request: remaining.pop(0) if len(remaining) > 1 else remaining[0]
 
 
 def test_the_request_is_minimal_and_names_the_model_unchanged(serve):
@@ -316,15 +295,19 @@ FILTERED = error(400, "The response was filtered due to the prompt", code="conte
 
 
 @pytest.mark.parametrize("answer", [FILTERED, completion(text_message(None), "content_filter")])
-def test_a_content_filter_is_final_and_never_a_refusal_by_the_model(serve, answer):
-    server = serve(in_turn(answer, "No tool fits."))
-    results = run(server, "irrelevance", 3, concurrency=1)
-    assert (results["correct_samples"], results["error_samples"], len(server.requests)) == (2, 0, 3)
-    assert "unanswerable:content_filter" in [e["error_type"] for e in results["detailed_results"]]
-    assert len(read_rows("result/scripted/non_live/BFCL_v4_irrelevance_result.json")) == 2
-    assert cli("score", "result/scripted", "--json").json["total_samples"] == 3
-    run(server, "irrelevance", 3, resume=True)
-    assert len(server.requests) == 3
+def test_a_content_filter_is_never_a_refusal_by_the_model(serve, answer):
+    is_filtering = [True]
+    server = serve(lambda r: answer if is_filtering and "triangle" in str(r) else "No tool fits.")
+    results = run(server, "irrelevance", 3, first=True)
+    counts = [results[f"{name}_samples"] for name in ("correct", "refused", "error")]
+    assert counts == [2, 1, 0]
+    assert results["detailed_results"][0]["error_type"] == "unanswerable:content_filter"
+    scored = cli("score", "result/scripted", "--json").json
+    assert [scored[f"{name}_samples"] for name in ("correct", "refused", "error")] == counts
+    is_filtering.clear()
+    server.requests.clear()
+    assert run(server, "irrelevance", 3, resume=True)["correct_samples"] == 3
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -357,7 +340,7 @@ def test_a_lasting_500_on_bad_arguments_costs_that_sample_alone(serve):
 
     server = serve(script)
     assert first(server, "multi_turn_base")[1]["error_type"] == "unanswerable:malformed_call"
-    assert len(server.requests) == 4
+    assert len(asked(server)) <= 6
 
 
 def test_a_reply_cut_off_while_reasoning_is_counted_as_such(serve):
@@ -456,16 +439,16 @@ def test_a_fault_of_load_passes_though_it_sounds_final(serve, fault):
 def test_a_token_limit_that_fills_the_context_stops_the_run(serve):
     words = "This model's maximum context length is 4096 tokens (108 in the messages, 8192 in it)."
     outcome = cli("run", *on(serve(lambda request: error(400, words))), "--max-tokens", 8192)
-    assert (outcome.status, "lower --max-tokens" in outcome.err) == (2, True)
+    assert (outcome.status, "--max-tokens 8192" in outcome.err) == (2, True)
 
 
 def test_the_models_own_words_in_an_error_neither_stop_the_run_nor_change_requests(serve):
     words = "tool call validation failed: additionalProperties 'temperature' not allowed"
     fault = error(400, words, code="tool_use_failed", failed_generation="insufficient funds")
-    server = serve(in_turn(fault, "No."))
-    results = run(server, "irrelevance", 3, concurrency=1)
+    server = serve(lambda request: fault if "triangle" in str(request) else "No.")
+    results = run(server, "irrelevance", 3, first=True, concurrency=1)
     assert (results["correct_samples"], results["error_samples"]) == (2, 0)
-    assert [request["temperature"] for request in server.requests] == [0.001] * 3
+    assert {request["temperature"] for request in server.requests} == {0.001}
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,9 @@ def test_the_view_shows_each_categorys_latest_run_and_never_blends_settings(serv
     server = serve(GroundTruth("simple_python,multiple,parallel"))
     earliest = run(server, samples=7, repeats=2)["run_dir"]
     run(server, "multiple")
-    run(server, samples=3)
-    assert (view(), len(read_rows(RESULT))) == (["multiple", "simple_python"], 3)
-    run(server, "parallel", mode="prompt")
+    run(server, samples=8)
+    assert (view(), len(read_rows(RESULT))) == (["multiple", "simple_python"], 8)
+    run(server, "parallel", 13, mode="prompt")
     assert view() == view("score", "score") == ["parallel"]
     assert cli("export", Path(earliest).name).status == 0
     assert (view(), len(read_rows(RESULT))) == (["simple_python"], 7)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from bfclkit import compare, save_baseline
 from bfclkit.testing import GroundTruth, call_message
-from tests.decisions.models import REFUSED, Model, ids, result_folder
+from tests.decisions.models import FAULT, Model, ids, result_folder
 from tests.support import CORPUS, cli, needs_corpus, run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -57,7 +57,7 @@ def opened(page, sample_id):
 
 def test_a_runs_page_has_charts_causes_search_filters_and_expected_beside_actual(serve, visit):
     wrong = call_message(("calculate_triangle_area", {"base": 11.0, "height": 5}))
-    faults = {0: wrong, 1: "Factorials bore me.", 2: "No.", 3: REFUSED}
+    faults = {0: wrong, 1: "Factorials bore me.", 2: "No.", 3: FAULT}
     results = run(serve(Model(lambda number, _: faults.get(number))), samples=80, first=True)
     page = visit(results["html_report_path"])
 

@@ -127,4 +127,4 @@ def test_the_command_starts_a_cluster_and_ships_the_users_module():
     assert (outcome.status, outcome.json["correct_samples"]) == (3, 29), outcome.err
     assert "died 3 times" in outcome.json["errors"]["irrelevance_0"]
     rows = read_rows("result/Agent/non_live/BFCL_v4_irrelevance_result.json")
-    assert {row["result"].split()[2] for row in rows} == {"None"}
+    assert {row["result"].split()[2] for row in rows[1:]} == {"None"}

@@ -14,11 +14,13 @@ from bfclkit.api.auditing.recorded import TraceSource
 from bfclkit.api.auditing.replaying import replay_audit
 from bfclkit.api.auditing.running import carry_out, write_files
 from bfclkit.api.auditing.stored import AuditRun
+from bfclkit.api.junit_file import red_until_done
 from bfclkit.api.opening import Source
 from bfclkit.api.options import take_endpoint
 from bfclkit.api.results import Results, results_of
 from bfclkit.auditing.case_files import CaseSource
 from bfclkit.auditing.lint import RULES, Finding, lint_definitions
+from bfclkit.core import current_folder
 from bfclkit.core.collector import collector_relaxed
 from bfclkit.core.errors import InputError, suggest
 from bfclkit.core.text import say
@@ -42,20 +44,25 @@ def audit(
     `traces`. `options` are the command line's: `repeats`, `resume`, `verbose`, `fail_under`, ...
     """
     given = {"cases": cases, "agent": agent, "tools": tools, "traces": traces, "judge": judge}
-    with contextlib.nullcontext() if traces is None else collector_relaxed():
-        plan = plan_audit(options_from(given | options))
+    relaxed = contextlib.nullcontext() if traces is None else collector_relaxed()
+    with relaxed, red_until_done(options.get("junit")):
+        with current_folder.held():
+            plan = plan_audit(options_from(given | options))
         run = carry_out(plan, lambda folder: f"call this again with resume={str(folder)!r}")
         return _results(run, write_files(plan, run))
 
 
 def replay(run: Source, from_step: int | str, agent: Any = None, **options: Any) -> Results:
     """A new run that reuses the steps before `from_step`, and runs none of their tools again."""
-    plan, new = replay_audit(
-        run,
-        from_step,
-        options_from({"agent": agent, **options}),
-        lambda _, folder: f"call audit with the same agent or tools, and resume={str(folder)!r}",
-    )
+    with red_until_done(options.get("junit")):
+        plan, new = replay_audit(
+            run,
+            from_step,
+            options_from({"agent": agent, **options}),
+            lambda _, folder: (
+                f"call audit with the same agent or tools, and resume={str(folder)!r}"
+            ),
+        )
     return _results(new, write_files(plan, new))
 
 

@@ -18,6 +18,7 @@ from bfclkit.core import jsonio
 from bfclkit.core.episode import Episode, Turn
 from bfclkit.core.errors import InputError, Unanswerable
 from bfclkit.core.records import Case, Trial, Verdict
+from bfclkit.core.secrets import Redactor
 from bfclkit.core.text import say
 from bfclkit.engine.journal import Journal, Replied
 from bfclkit.engine.manifest import Manifest
@@ -66,7 +67,8 @@ def choose_judge(
         ) from None
     assert isinstance(judge, EndpointSubject)
     own: dict[str, Any] = {name: getattr(given, name) for name in _OWN_SETTINGS}
-    return replace(judge, endpoint=replace(judge.endpoint, **own))
+    hint = judge.endpoint.key_origin.replace("--api-key-env", "--judge-api-key-env")
+    return replace(judge, endpoint=replace(judge.endpoint, **own, key_origin=hint))
 
 
 def judge_id(judge: Subject) -> str:
@@ -99,7 +101,9 @@ class Judgements:
     def has_replies(self) -> bool:
         return self.folder is not None and Journal(self.folder).has_replies()
 
-    def settle(self, judge: Subject, others: Iterable[Path], concurrency: int | None) -> None:
+    def settle(
+        self, judge: Subject, others: Iterable[Path], concurrency: int | None, redactor: Redactor
+    ) -> None:
         """Answers the open questions: from other runs' folders, or else by asking."""
         assert self.folder is not None
         manifest = Manifest(
@@ -111,7 +115,7 @@ class Judgements:
         )
         manifest.save(self.folder)
         journal, questions = Journal(self.folder), dict(self.open_questions)
-        with journal.appending():
+        with journal.appending(redactor):
             for other in others:
                 if questions and other != self.folder and other.is_dir():
                     self._borrow(Journal(other), journal, questions)

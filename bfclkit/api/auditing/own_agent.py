@@ -47,6 +47,9 @@ class AuditedAgent(UserAgent):
                 found += Toolset(wrapper).definitions
         return found
 
+    def code(self) -> list[object]:
+        return [*super().code(), *self._wrappers]
+
     def concurrency(self, wanted: int | None) -> int:
         return super().concurrency((wanted or 1) if self.runs_own_tools else wanted)
 
@@ -67,7 +70,7 @@ class AuditedAgent(UserAgent):
         trace = self._trace(answer, recording, messages[-1]["content"])
         _check_script(trace, recording, script)
         _narrate(trace, recording, narrator)
-        fields = self._redactor.data(msgspec.to_builtins(trace))
+        fields = msgspec.to_builtins(trace)
         return Reply(
             {"role": "assistant", "content": fields.get("output", ""), TRACE_FIELD: fields}
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import functools
 import hashlib
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -15,7 +14,7 @@ from typing import Any
 import msgspec
 
 from bfclkit.agents.endpoint import Endpoint
-from bfclkit.agents.importing import import_object
+from bfclkit.agents.importing import import_module, import_object
 from bfclkit.api.auditing.judging import choose_judge, judge_id
 from bfclkit.api.auditing.own_agent import AuditedAgent
 from bfclkit.api.auditing.recorded import Recorded, TraceSource, read_recorded
@@ -24,14 +23,17 @@ from bfclkit.api.config import Config
 from bfclkit.api.gates import Checks
 from bfclkit.api.opening import Opener, Source
 from bfclkit.api.options import check_count, check_label, continued
-from bfclkit.api.subject import AgentSubject, Subject, choose_subject
+from bfclkit.api.subject import AgentSubject, Subject, choose_subject, redactor_for
 from bfclkit.auditing import reviews
 from bfclkit.auditing.case_files import CaseSource, load_cases
 from bfclkit.auditing.cases import AuditCase
 from bfclkit.auditing.toolset import FILE_SUFFIXES, Definition, Toolset
 from bfclkit.auditing.workspace import check_source
 from bfclkit.core import jsonio
+from bfclkit.core.code_digest import code_digest
 from bfclkit.core.errors import InputError, suggest
+from bfclkit.core.outputs import AUDIT_REPORT, require_own_output
+from bfclkit.core.secrets import Redactor, keys_of_user_code
 from bfclkit.core.text import list_some
 from bfclkit.engine.manifest import Manifest
 from bfclkit.engine.store import Project
@@ -59,6 +61,7 @@ class AuditOptions:
     resume: bool | Source = False
     fail_under: float | str | None = None
     baseline: Source | None = None
+    max_drop: float | str | None = None
     junit: str | Path | None = None
     report_path: str | Path | None = None
     project_root: str | Path | None = None
@@ -99,6 +102,7 @@ class Plan:
     timeout: float | None
     """For one call of a tool."""
     report_path: Path
+    redactor: Redactor
 
 
 def plan_audit(
@@ -108,7 +112,6 @@ def plan_audit(
 ) -> Plan:
     project = Project(options.project_root)
     config = Config(project.root, options.config)
-    checks = Checks.open(Opener(project.root), options.fail_under, options.baseline, options.junit)
     earlier = replayed
     if options.resume and not isinstance(options.resume, bool) and options.traces is None:
         earlier = open_audit(options.resume, project.root)
@@ -125,6 +128,9 @@ def plan_audit(
             if not isinstance(subject, AgentSubject):
                 subject = _subject(options, config, toolset, earlier)
     resumed = None if replayed else earlier
+    folder = resumed.place if resumed else None
+    gates = options.fail_under, options.baseline, options.max_drop, options.junit
+    checks = Checks.open(Opener(project.root), KIND, *gates, resumed=folder)
 
     source = options.cases
     if source is None and earlier is None and given_cases is None:
@@ -162,6 +168,8 @@ def plan_audit(
     for case in cases.values():
         planned.setdefault(case.category, []).append(case.id)
     prompts = {case.system_prompt for case in cases.values() if case.system_prompt}
+    code = own_agent.code() if own_agent else []
+    code += toolset.code() if toolset and mode == TOOLS else []
     identity = {
         **(subject.identity() if subject else {}),
         "mode": mode,
@@ -178,11 +186,13 @@ def plan_audit(
             **(earlier.manifest.options if earlier else {}),
             **(subject.options() if subject else {}),
             **({"judge": judge.name, "judge_id": judge_id(judge)} if judge else {}),
+            "code": code_digest(code) if code else None,
             "system_prompts": _digest(sorted(prompts)) if prompts else None,
             "agent_from": options.agent_reference,
             "tools_from": str(options.tools) if isinstance(options.tools, (str, Path)) else None,
         },
         repeats=_repeats(options, earlier, recorded),
+        open_gates=checks.names,
         warnings=_warnings(cases, recorded, options),
         data_hashes={
             category: _digest([_unprompted(cases[name]) for name in names])
@@ -194,7 +204,6 @@ def plan_audit(
     )
     if resumed:
         manifest = continued(resumed.place, resumed.manifest, manifest)
-    folder = resumed.place if resumed else None
     checks.require_shared_samples(KIND, folder, list(cases))
     verbose = (
         config.value("agent", "log_tool_calls") if options.verbose is None else options.verbose
@@ -215,6 +224,7 @@ def plan_audit(
         concurrency=options.concurrency,
         timeout=options.endpoint.timeout or config.value("model", "timeout"),
         report_path=_report_path(options, config, project, source),
+        redactor=redactor_for([subject, judge], lambda: list(cases.values()), keys_of_user_code()),
     )
 
 
@@ -223,7 +233,7 @@ def load_tools(given: Any) -> Toolset:
     if not isinstance(given, (str, Path)) or str(given).lower().endswith(FILE_SUFFIXES):
         return Toolset(given)
     if is_module(reference := str(given)):
-        return Toolset(sys.modules[import_object(f"{reference}:__name__")])
+        return Toolset(import_module(reference))
     return Toolset(import_object(reference))
 
 
@@ -355,9 +365,10 @@ def _report_path(options: AuditOptions, config: Config, project: Project, cases:
     path = project.root / (config.value("evaluation", "report_path") or REPORT_NAME)
     if options.report_path is not None:
         path = Path(options.report_path).expanduser().absolute()
-    inputs = [
-        given for given in (cases, options.traces, options.tools) if isinstance(given, (str, Path))
-    ]
-    if path.is_dir() or any(Path(given).resolve() == path.resolve() for given in inputs):
+    named = (cases, options.traces, options.tools, options.baseline, options.junit)
+    inputs = [Path(given).resolve() for given in named if isinstance(given, (str, Path))]
+    if path.is_dir() or path.resolve() in inputs:
         raise InputError(f"The report cannot go to {path}: that is a folder, or one of the inputs.")
+    if path.name != REPORT_NAME:
+        require_own_output(path, "--report-path", AUDIT_REPORT)
     return path

@@ -10,9 +10,8 @@ from typing import Any
 from bfclkit.auditing.cases import AuditCase
 from bfclkit.auditing.toolset import Definition, definition_of
 from bfclkit.core.errors import InputError, suggest
-from bfclkit.core.files import Oversized, read_records, read_text
+from bfclkit.core.files import Oversized, read_records
 from bfclkit.core.records import Trial
-from bfclkit.core.secrets import Redactor
 from bfclkit.core.text import list_some, show
 from bfclkit.formats.lenient import without_thinking
 from bfclkit.traces.reading import by_request, read_turns
@@ -69,19 +68,13 @@ def read_recorded(source: TraceSource, cases: Mapping[str, AuditCase]) -> Record
 
 
 def _rows(source: TraceSource) -> Iterator[tuple[str, Any]]:
-    redactor = Redactor()
     if isinstance(source, (str, Path)):
         path = Path(source).expanduser()
-        has_secrets = _has_secrets(read_text(path), redactor)
         for line, row in read_records(path):
-            yield f"{path.name}, line {line}", redactor.data(row) if has_secrets else row
+            yield f"{path.name}, line {line}", row
     else:
         for number, row in enumerate([source] if isinstance(source, Mapping) else source, 1):
-            yield f"Trace {number}", redactor.data(plain(row))
-
-
-def _has_secrets(text: str, redactor: Redactor) -> bool:
-    return bool(redactor.data(text) != text)
+            yield f"Trace {number}", plain(row)
 
 
 def _traces(row: dict[str, Any], case: AuditCase) -> list[Trace]:

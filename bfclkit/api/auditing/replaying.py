@@ -16,12 +16,12 @@ from bfclkit.api.opening import Source
 from bfclkit.auditing.cases import AuditCase
 from bfclkit.auditing.toolset import FILE_SUFFIXES
 from bfclkit.auditing.workspace import Snapshots
+from bfclkit.core.code_digest import is_library
 from bfclkit.core.errors import InputError, suggest
 from bfclkit.core.records import Step
 from bfclkit.core.text import say
 from bfclkit.engine.journal import Observed, Replied
 from bfclkit.engine.store import project_of
-from bfclkit.traces.wiring import is_library
 
 
 def replay_audit(

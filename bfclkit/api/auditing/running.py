@@ -11,7 +11,7 @@ from bfclkit.agents.endpoint import DEFAULT_TIMEOUT
 from bfclkit.agents.worker import Worker
 from bfclkit.api.auditing.planning import Plan
 from bfclkit.api.auditing.stored import AuditRun
-from bfclkit.api.execution import execute
+from bfclkit.api.execution import execute, restored_if_changed
 from bfclkit.api.reporting import write_reports
 from bfclkit.api.steering import Steering
 from bfclkit.api.subject import EndpointSubject
@@ -19,10 +19,9 @@ from bfclkit.auditing.cases import AuditCase
 from bfclkit.auditing.narration import Narrator
 from bfclkit.auditing.suite import Attempt, AuditSuite
 from bfclkit.auditing.workspace import Snapshots, has_workspace
-from bfclkit.core import jsonio
-from bfclkit.core.errors import BfclkitError, MisconfiguredError
+from bfclkit.core import current_folder, jsonio
+from bfclkit.core.errors import BfclkitError, ChangedError, MisconfiguredError
 from bfclkit.core.files import write_atomically
-from bfclkit.core.secrets import Redactor
 from bfclkit.core.text import say
 
 MOST_SAMPLES_IN_REPORTS = 1000
@@ -37,9 +36,14 @@ def carry_out(
     """`seed` may put records into the new run's journal first."""
     folder = plan.folder or plan.project.new_run(plan.manifest)
     run = AuditRun(folder, plan.manifest)
+    has_workspaces = any(map(has_workspace, plan.cases.values()))
     try:
-        with run.journal.appending():
-            run.keep(plan.cases, plan.definitions, plan.examples)
+        with (
+            current_folder.held(alone=plan.subject is not None and has_workspaces),
+            run.journal.appending(plan.redactor),
+            restored_if_changed(folder),
+        ):
+            run.keep(plan.cases, plan.redactor.data(plan.definitions), plan.examples)
             seed(run)
             certain_after = None
             if plan.recorded is None:
@@ -47,7 +51,10 @@ def carry_out(
             else:
                 _take_in(plan, run)
             _judge(plan, run)
+            run.record_verdicts()
             plan.checks.settle(run, certain_after)
+    except ChangedError:
+        raise
     except (BfclkitError, OSError, KeyboardInterrupt):
         is_paid_for = run.journal.has_replies() or run.judgements.has_replies()
         if plan.folder is None and not is_paid_for:
@@ -55,7 +62,7 @@ def carry_out(
         elif plan.recorded is None:
             say(f"The answers so far are kept. To go on: {how_to_resume(folder)}")
         raise
-    if run.scorecard.overall.errors and plan.recorded is None:
+    if plan.recorded is None and not all(trial.is_settled for trial in run.scorecard.trials):
         say(f"To ask again for what was not answered or not judged: {how_to_resume(folder)}")
     return run
 
@@ -69,13 +76,13 @@ def write_files(plan: Plan, run: AuditRun) -> dict[str, Any]:
     return write_reports(run, plan.project, summary, MOST_SAMPLES_IN_REPORTS)
 
 
-def _narrator(plan: Plan, redactor: Redactor) -> Narrator:
-    return Narrator((lambda line: say(redactor.data(line))) if plan.verbose else None)
+def _narrator(plan: Plan) -> Narrator:
+    return Narrator((lambda line: say(plan.redactor.data(line))) if plan.verbose else None)
 
 
 def _take_in(plan: Plan, run: AuditRun) -> None:
     assert plan.recorded is not None
-    narrator = _narrator(plan, Redactor())
+    narrator = _narrator(plan)
     for case in plan.cases.values():
         for trial in plan.recorded.of(case):
             run.journal.append(trial)
@@ -88,7 +95,6 @@ def _ask(plan: Plan, run: AuditRun) -> int | None:
     subject, journal = plan.subject, run.journal
     assert subject is not None
     is_endpoint = isinstance(subject, EndpointSubject)
-    redactor = subject.endpoint.redactor() if isinstance(subject, EndpointSubject) else Redactor()
     suite = AuditSuite(
         cases=plan.cases,
         toolset=plan.toolset,
@@ -97,15 +103,16 @@ def _ask(plan: Plan, run: AuditRun) -> int | None:
         judge_rules=run.verdict_so_far,
         new_caller=lambda: Worker(plan.timeout or DEFAULT_TIMEOUT),
         snapshots=Snapshots(run.place),
-        narrator=_narrator(plan, redactor),
-        redactor=redactor,
+        narrator=_narrator(plan),
         runs_tools_together=plan.concurrency is not None,
     )
     jobs = [
         (_attempt(case, repeat, len(journal.steps((case.id, repeat)))), repeat)
         for repeat in range(run.manifest.repeats)
         for case in plan.cases.values()
-        if (trial := journal.trials.get((case.id, repeat))) is None or trial.state is None
+        if (trial := journal.trials.get((case.id, repeat))) is None
+        or trial.state is None
+        or trial.unanswerable
     ]
     concurrency = plan.concurrency
     if plan.verbose and concurrency is None:
@@ -113,7 +120,7 @@ def _ask(plan: Plan, run: AuditRun) -> int | None:
     if not is_endpoint and plan.toolset is None and any(map(has_workspace, plan.cases.values())):
         concurrency = 1
     # Verdicts in the journal of a resumed run may be by checks that have since changed.
-    steering = Steering(run.manifest, journal, None if plan.folder else plan.checks.baseline)
+    steering = Steering(run.manifest, journal, jobs, None if plan.folder else plan.checks.baseline)
     say(f"{run.manifest.label}, in {run.mode} mode. The run is stored in {run.place}")
     failure = execute(
         suite,
@@ -148,5 +155,7 @@ def _judge(plan: Plan, run: AuditRun) -> None:
     runs = sorted(run.place.parent.iterdir(), reverse=True)
     others = [other / own.relative_to(run.place) for other in runs]
     is_endpoint = isinstance(plan.judge, EndpointSubject)
-    run.judgements.settle(plan.judge, others if is_endpoint else (), plan.concurrency)
+    run.judgements.settle(
+        plan.judge, others if is_endpoint else (), plan.concurrency, plan.redactor
+    )
     run.judge_again()

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from bfclkit.api.auditing import judging
-from bfclkit.api.views import Evidence, RunView, planned_trials
+from bfclkit.api.views import Evidence, RunView, planned_trials, scorecard_of
 from bfclkit.auditing import reviews, tables
 from bfclkit.auditing.cases import AuditCase, ExpectedCall, criteria_of
 from bfclkit.auditing.conversation import as_messages
@@ -18,17 +19,20 @@ from bfclkit.auditing.findings import OK, call_text, written
 from bfclkit.auditing.grading import ERROR, PASSED, UNJUDGED, Entry, grade, issues_of, ungraded
 from bfclkit.auditing.lint import advice_from
 from bfclkit.auditing.reviews import Review
+from bfclkit.auditing.suite import CUT_OFF_REPLY
 from bfclkit.auditing.toolset import Definition
 from bfclkit.core import jsonio
 from bfclkit.core.errors import InputError
 from bfclkit.core.files import read_records, write_atomically
 from bfclkit.core.messages import Message
 from bfclkit.core.records import Trial, Verdict
+from bfclkit.core.refusals import recorded_refusal, verdict_on
+from bfclkit.core.repairs import CUT_OFF
 from bfclkit.core.scorecard import Scorecard
 from bfclkit.engine.journal import Journal, Key
 from bfclkit.engine.manifest import Manifest
 from bfclkit.engine.store import Project
-from bfclkit.stats.causes import NOT_JUDGED, Cause
+from bfclkit.stats.causes import NOT_JUDGED, Cause, cause_of_refusal
 from bfclkit.traces.trace import Trace
 
 KIND = "audit"
@@ -47,9 +51,12 @@ _CAUSES = {
         (_OUTPUT, "Right calls, wrong answer", "Compare the answer with the tools' results."),
     )
 }
+_CUT_OFF = Cause(CUT_OFF, "set-up", "Reply cut off", "Raise the token limit, or the context size.")
 
 
 class AuditRun(RunView):
+    has_test_cases = True
+
     def __init__(self, folder: Path, manifest: Manifest | None = None) -> None:
         super().__init__(folder, manifest or Manifest.load(folder))
         if self.kind != KIND:
@@ -114,18 +121,37 @@ class AuditRun(RunView):
 
     @cached_property
     def scorecard(self) -> Scorecard:
-        manifest = self.manifest
         trials = [
-            Trial(t.id, t.category, t.repeat, _verdict(entry), _error(entry), None, t.seconds)
+            Trial(
+                t.id,
+                t.category,
+                t.repeat,
+                _verdict(entry, t.unanswerable),
+                _error(entry),
+                t.unanswerable,
+                t.seconds,
+                None,
+                t.repairs,
+            )
             for t, entry in zip(self._recorded, self.entries(), strict=True)
         ]
-        settings = {**manifest.identity, **manifest.options, "repeats": manifest.repeats}
-        stopped = [f"The run stopped early. {manifest.stopped}"] if manifest.stopped else []
-        known = {name: value for name, value in settings.items() if value is not None}
-        return Scorecard(manifest.label, trials, manifest.sizes, known, stopped + manifest.warnings)
+        return scorecard_of(self.manifest, self.journal, trials)
+
+    def record_verdicts(self) -> None:
+        """Bring the journal up to date with verdicts that a judge or a changed check has moved."""
+        for trial in self.scorecard.trials if self.mode != TRACES else ():
+            stored = self.journal.trials.get((trial.id, trial.repeat))
+            if stored and stored.state is not None and stored.verdict != trial.verdict:
+                self.journal.append(replace(trial, state=stored.state))
 
     def cause(self, verdict: Verdict) -> Cause:
-        return _CAUSES[str(verdict.error_type)]
+        if refusal := cause_of_refusal(verdict):
+            return refusal
+        return _CUT_OFF if CUT_OFF_REPLY in verdict.reason else _CAUSES[str(verdict.error_type)]
+
+    def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
+        is_a_part = not self.data_hashes  # Only a whole file of cases is hashed.
+        return [trial for trial in trials if trial.id in self.cases] if is_a_part else trials
 
     def summary(self) -> dict[str, Any]:
         entries = self.entries()
@@ -218,7 +244,9 @@ def open_audit(run: str | Path | Mapping[str, Any], project_root: str | Path | N
     return AuditRun(latest or project.find_run(name))
 
 
-def _verdict(entry: Entry) -> Verdict | None:
+def _verdict(entry: Entry, refused: str | None = None) -> Verdict | None:
+    if refused is not None:
+        return verdict_on(recorded_refusal(refused))
     if entry["status"] == PASSED:
         return Verdict(True)
     if entry["status"] in (ERROR, UNJUDGED):

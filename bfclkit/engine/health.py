@@ -1,0 +1,72 @@
+"""What a run has seen of its servers, by which a refusal is told from an outage or bad luck."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+
+from bfclkit.core.errors import TransientError
+
+# The chance of failing so often by luck, under which a request is taken to be refused.
+_UNLIKELY = 0.001
+_UNLIKELY_AT_THE_LAST_TRY = 0.01
+
+
+class Health:
+    def __init__(self) -> None:
+        self.answers = 0
+        """Probes' answers included."""
+        self._passing: Counter[str] = Counter()
+        self._last_answered: dict[int, float] = {}
+        self._last_failed_probe: dict[int, tuple[float, TransientError]] = {}
+        self._probing: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def answered(self, server: int, sent_at: float) -> None:
+        self.answers += 1
+        self._last_answered[server] = max(sent_at, self._last_answered.get(server, sent_at))
+
+    def passed(self, kinds: Iterable[str]) -> None:
+        """Count the failures that a request met before it was answered."""
+        self._passing.update(kinds)
+
+    def has_passed(self, kind: str) -> bool:
+        return self._passing[kind] > 0
+
+    async def outage(
+        self, server: int, since: float, probe: Callable[[], Awaitable[object]]
+    ) -> TransientError | None:
+        """Return None if the server has answered a request sent after `since`, else its error.
+
+        A request that was sent earlier shows nothing, as it may have been taken in before an
+        outage. `probe` is called only where no other request settles it.
+        """
+        async with self._probing[server]:
+            if self._has_answered(server, since):
+                return None
+            sent_at, error = self._last_failed_probe.get(server, (since, None))
+            if sent_at <= since:
+                sent_at = time.perf_counter()
+                try:
+                    await probe()
+                except TransientError as failure:
+                    self._last_failed_probe[server] = sent_at, (error := failure)
+            return None if self._has_answered(server, since) else error
+
+    def is_beyond_luck(
+        self, kind: str, failures: int, *, is_last_try: bool, is_scored: bool
+    ) -> bool:
+        """Whether one request has failed more often than this run's passing faults explain.
+
+        A failure that would then be scored as the model's own answer takes more evidence.
+        """
+        # While there are tries left, a short record counts as a poor one.
+        doubt = 0 if is_last_try else 1
+        passing = self._passing[kind] + doubt
+        rate = passing / (passing + self.answers + doubt)
+        bound = _UNLIKELY_AT_THE_LAST_TRY if is_last_try else _UNLIKELY
+        return failures > 1 and rate**failures < (bound**2 if is_scored else bound)
+
+    def _has_answered(self, server: int, since: float) -> bool:
+        return self._last_answered.get(server, since) > since
