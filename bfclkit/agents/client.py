@@ -64,6 +64,8 @@ class EndpointClient:
         self._answered_in: Dialect | None = None
         self._negotiating = asyncio.Lock()
         self._is_negotiated = False
+        self._is_unlisted = False
+        """Whether the server was not yet up when its list of models was asked for."""
         self._settings_remedy = ""
         self._endings = {replica.name: endings.Endings(on_note) for replica in self._replicas.all}
 
@@ -113,8 +115,12 @@ class EndpointClient:
         """Learn which weights each replica serves, where it says so."""
 
         async def check(server: int) -> None:
-            with contextlib.suppress(EndpointError, asyncio.TimeoutError):
+            try:
                 listing = await asyncio.wait_for(self.models(server), _LISTING_SECONDS)
+            except (EndpointError, asyncio.TimeoutError) as error:
+                if isinstance(error, TransientError) and (error.unavailable or error.unreachable):
+                    self._is_unlisted = True
+            else:
                 self._served.see_listing(self._transport.redactor.data(listing))
 
         await asyncio.gather(*map(check, range(len(self._replicas.all))))
@@ -157,6 +163,11 @@ class EndpointClient:
     ) -> Reply:
         """Return a reply that is the model's whole answer, and raise `Rejection` for any other."""
         self._answered_in = self._dialect
+        if self._is_unlisted:
+            async with self._negotiating:
+                if self._is_unlisted:
+                    await self.check_listing()
+                    self._is_unlisted = False
         question = ASK_WEATHER if reply.tool_calls else SAY_OK
         probe = functools.partial(self._try, replica, self._dialect, with_tool, question)
         if not await self._endings[replica.name].is_sound(reply, was_streamed, probe):

@@ -126,7 +126,9 @@ class Asker:
         is_last = request.retries >= self._retries_for(error)
         if (error.retry_after or 0) > MAX_RETRY_AFTER:
             raise FatalError(f"{error} It asks to wait {error.retry_after:.0f} s. Resume then.")
-        delay = _delay(error, 0 if is_last else request.retries)
+        # Waiting longer helps against an outage, and not against a server that is up.
+        backoff = request.retries - (0 if error.overloaded else len(request.own_failures) // 2)
+        delay = _delay(error, 0 if is_last else backoff)
         if isinstance(error, Rejection):
             if is_proven:  # Other requests often settle it meanwhile, which saves a probe.
                 await self._pause(delay)
@@ -173,18 +175,17 @@ class Asker:
     def _is_refused(self, request: _Request, error: Rejection, is_last: bool) -> bool:
         assert self._servers is not None
         request.own_failures.append(error.kind)
-        is_blank = isinstance(error.if_lasting, Reply)
-        if is_blank and not self.has_real_answers:
+        if isinstance(error.if_lasting, Reply) and not self.has_real_answers:
             return False
         has_untried = self._servers.choose(request.failed_on) not in request.failed_on
         if not is_last and (has_untried or error.overloaded):
             return False
-        failures = request.own_failures.count(error.kind)
         # Words that sound final are believed until such a failure has been seen to pass.
-        is_believed = not request.met_an_outage and not self._health.has_passed(error.kind)
-        return (error.is_final and is_believed) or self._health.is_beyond_luck(
-            error.kind, failures, is_last_try=is_last, is_scored=is_blank
-        )
+        if error.is_final and not request.met_an_outage and not self._health.has_passed(error.kind):
+            return True
+        failures = request.own_failures
+        is_repeated = failures.count(error.kind) > 1
+        return is_repeated and self._health.is_beyond_luck(len(failures), is_last_try=is_last)
 
     async def _waits_for_startup(self, error: TransientError) -> bool:
         """Give a server that has not answered yet the time to load its model."""

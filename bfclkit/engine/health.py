@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from bfclkit.core.errors import TransientError
 
-# The chance of failing so often by luck, under which a request is taken to be refused.
-_UNLIKELY = 0.001
-_UNLIKELY_AT_THE_LAST_TRY = 0.01
+# The chance of failing so often by luck, under which a request is taken to be refused. A run
+# has thousands of requests.
+_UNLIKELY = 1e-6
+_UNLIKELY_AT_THE_LAST_TRY = 1e-4
 
 
 class Health:
@@ -54,19 +55,14 @@ class Health:
                     self._last_failed_probe[server] = sent_at, (error := failure)
             return None if self._has_answered(server, since) else error
 
-    def is_beyond_luck(
-        self, kind: str, failures: int, *, is_last_try: bool, is_scored: bool
-    ) -> bool:
-        """Whether one request has failed more often than this run's passing faults explain.
-
-        A failure that would then be scored as the model's own answer takes more evidence.
-        """
+    def is_beyond_luck(self, failures: int, *, is_last_try: bool) -> bool:
+        """Whether one request has failed more often than this run's passing faults explain."""
         # While there are tries left, a short record counts as a poor one.
         doubt = 0 if is_last_try else 1
-        passing = self._passing[kind] + doubt
+        passing = self._passing.total() + doubt
         rate = passing / (passing + self.answers + doubt)
         bound = _UNLIKELY_AT_THE_LAST_TRY if is_last_try else _UNLIKELY
-        return failures > 1 and rate**failures < (bound**2 if is_scored else bound)
+        return rate**failures < bound
 
     def _has_answered(self, server: int, since: float) -> bool:
         return self._last_answered.get(server, since) > since
