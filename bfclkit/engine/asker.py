@@ -175,7 +175,8 @@ class Asker:
     def _is_refused(self, request: _Request, error: Rejection, is_last: bool) -> bool:
         assert self._servers is not None
         request.own_failures.append(error.kind)
-        if isinstance(error.if_lasting, Reply) and not self.has_real_answers:
+        is_only_failure = len(set(request.own_failures)) == 1
+        if isinstance(error.if_lasting, Reply) and not (self.has_real_answers and is_only_failure):
             return False
         has_untried = self._servers.choose(request.failed_on) not in request.failed_on
         if not is_last and (has_untried or error.overloaded):
@@ -183,9 +184,8 @@ class Asker:
         # Words that sound final are believed until such a failure has been seen to pass.
         if error.is_final and not request.met_an_outage and not self._health.has_passed(error.kind):
             return True
-        failures = request.own_failures
-        is_repeated = failures.count(error.kind) > 1
-        return is_repeated and self._health.is_beyond_luck(len(failures), is_last_try=is_last)
+        alike = request.own_failures.count(error.kind)
+        return alike > 1 and self._health.is_beyond_luck(alike, is_last_try=is_last)
 
     async def _waits_for_startup(self, error: TransientError) -> bool:
         """Give a server that has not answered yet the time to load its model."""

@@ -340,7 +340,7 @@ def test_a_lasting_500_on_bad_arguments_costs_that_sample_alone(serve):
 
     server = serve(script)
     assert first(server, "multi_turn_base")[1]["error_type"] == "unanswerable:malformed_call"
-    assert len(asked(server)) <= 6
+    assert len(asked(server)) <= 11
 
 
 def test_a_reply_cut_off_while_reasoning_is_counted_as_such(serve):
