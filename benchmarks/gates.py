@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 from measuring import print_table
 
-from bfclkit.api.baseline_gate import DEFAULT_MAX_DROP, is_new_fault
-from bfclkit.api.bfcl_views import FolderView
-from bfclkit.api.folders import judge_folders
-from bfclkit.api.steering import shuffled
-from bfclkit.stats.paired import sign_flip_p, significant_drops
-from bfclkit.stats.sequential import DropWatch
+from bfclkit.analysis.statistics.paired import sign_flip_p, significant_drops
+from bfclkit.analysis.statistics.sequential import DropWatch
+from bfclkit.runner.baseline_gate import DEFAULT_MAX_DROP, is_new_fault
+from bfclkit.runner.early_stopping import shuffled
+from bfclkit.suites.bfcl.folder_data import FolderData
+from bfclkit.suites.bfcl.official.folders import score_folders
 
 SAME_MODEL = ("gpt-oss-20b", "gpt-oss-20b-second-server")
 DROPS = (5, 8)
@@ -57,7 +57,7 @@ def mixture(before, after):
 
 class Replays:
     def __init__(self, corpus, orders):
-        views = map(FolderView, judge_folders(Path(corpus), "single_turn"))
+        views = map(FolderData, score_folders(Path(corpus), "single_turn"))
         self.runs = {
             view.scorecard.label: {
                 t.id: (bool(t.verdict), view.fault(t) or "", t.category)

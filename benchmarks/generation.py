@@ -13,7 +13,7 @@ from pathlib import Path
 from measuring import BFCLKIT, ground_truth_server, measure, median_of, print_table
 
 from bfclkit import BFCLDataset
-from bfclkit.bfcl import official
+from bfclkit.suites.bfcl.official import evaluator
 
 LATENCY = 0.2
 IN_FLIGHT = 256
@@ -38,8 +38,8 @@ def from_python(url, category, mode):
 def theirs(url, category, mode):
     options = ["--test-category", category, "--num-threads", IN_FLIGHT]
     with tempfile.TemporaryDirectory() as root:
-        environment = official.environment(Path(root)) | {"OPENAI_BASE_URL": url}
-        command = [official.interpreter(), GENERATE, mode, *options]
+        environment = evaluator.environment(Path(root)) | {"OPENAI_BASE_URL": url}
+        command = [evaluator.interpreter(), GENERATE, mode, *options]
         return measure(command, env=environment, cwd=root)
 
 

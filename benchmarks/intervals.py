@@ -13,28 +13,32 @@ from pathlib import Path
 
 from measuring import print_table
 
-from bfclkit.api.folders import judge_folders
-from bfclkit.api.summary import summarise
-from bfclkit.bfcl import leaderboard, sampling
+from bfclkit.analysis.summary import figures
+from bfclkit.suites.bfcl.data import selection
+from bfclkit.suites.bfcl.official.folders import score_folders
+from bfclkit.suites.bfcl.scoring import leaderboard
+from bfclkit.suites.bfcl.scoring.causes import cause_of
+from bfclkit.suites.bfcl.scoring.estimates import leaderboard_figures
 
 SIZES = (5, 50)
 
 
 def scorecards(corpus, category=None):
-    return {run.card.label: run.card for run in judge_folders(Path(corpus), category)}
+    return {run.card.label: run.card for run in score_folders(Path(corpus), category)}
 
 
 def drawn(card, size, seed):
     trials = []
     for own in card.by_category.values():
-        chosen = sampling.choose([{"id": t.id, "trial": t} for t in own], size, seed, first=False)
+        chosen = selection.choose([{"id": t.id, "trial": t} for t in own], size, seed, first=False)
         trials += [sample["trial"] for sample in chosen]
     return replace(card, trials=trials)
 
 
 def checks(card, size, seed):
     """The name of each interval of one draw, the interval, and the full run's value."""
-    summary = summarise(drawn(card, size, seed))
+    sampled = drawn(card, size, seed)
+    summary = figures(sampled, cause_of) | leaderboard_figures(sampled)
     accuracies = {name: tally.accuracy for name, tally in card.tallies.items()}
     for name, metrics in summary["category_metrics"].items():
         if metrics["samples_run"] < card.samples_run(name):

@@ -12,13 +12,14 @@ from pathlib import Path
 
 from measuring import BFCLKIT, measure, median_of, print_table
 
-from bfclkit.bfcl import categories, official
+from bfclkit.suites.bfcl.data import categories
+from bfclkit.suites.bfcl.official import evaluator
 
 RUNS = 3
 
 
 def compare(source, category):
-    model, names = official.STAND_IN_MODELS["fc"], categories.resolve(category)
+    model, names = evaluator.STAND_IN_MODELS["fc"], categories.resolve(category)
     files = [path for name in names for path in source.rglob(f"BFCL_v4_{name}_result.json")]
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -26,9 +27,9 @@ def compare(source, category):
         folder.mkdir(parents=True)
         for path in files:
             shutil.copyfile(path, folder / path.name)
-        evaluate = [official.interpreter(), "-m", "bfcl_eval", "evaluate", "--model", model]
+        evaluate = [evaluator.interpreter(), "-m", "bfcl_eval", "evaluate", "--model", model]
         commands = {
-            "official": lambda: measure(evaluate, env=official.environment(root), cwd=root),
+            "official": lambda: measure(evaluate, env=evaluator.environment(root), cwd=root),
             "command": lambda: measure(
                 [*BFCLKIT, "score", folder, "--score-dir", "ours"], cwd=root, statuses=(0, 3)
             ),

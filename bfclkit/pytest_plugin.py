@@ -7,7 +7,7 @@ def test_agent(audit_case):
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,17 @@ import pytest
 from bfclkit.core.errors import BfclkitError
 
 if TYPE_CHECKING:
-    from bfclkit.auditing.cases import AuditCase
+    from typing_extensions import Unpack
+
+    from bfclkit.api.runs import AgentLike
+    from bfclkit.suites.audit.cases.format import AuditCase
+    from bfclkit.suites.audit.options import AuditKeywords
 
 
 @dataclass(frozen=True)
 class CaseUnderTest:
+    """The value of the `audit_case` fixture."""
+
     _case: AuditCase
     _root: Path
     _scratch: Path
@@ -36,26 +42,40 @@ class CaseUnderTest:
     def __repr__(self) -> str:
         return f"<audit case {self.test_id}>"
 
-    def check(self, agent: Any = None, **options: Any) -> dict[str, Any]:
-        """Takes what `bfclkit.audit` takes. Fails unless the case passes, and returns its entry."""
-        __tracebackhide__ = True
-        from bfclkit.api.auditing.functions import options_from
-        from bfclkit.api.auditing.planning import plan_audit
-        from bfclkit.api.auditing.running import carry_out
-        from bfclkit.api.explaining import explain
-        from bfclkit.engine.store import Project
+    def check(
+        self, agent: AgentLike | None = None, **options: Unpack[AuditKeywords]
+    ) -> dict[str, Any]:
+        """Audit this case, fail the test unless it passes, and return its entry of `details`.
 
-        given = {"agent": agent, "project_root": self._root, "only": self.test_id, **options}
-        plan = plan_audit(options_from(given), given_cases={self.test_id: self._case})
+        Args:
+            agent: As for `bfclkit.audit`.
+            **options: As for `bfclkit.audit`.
+        """
+        __tracebackhide__ = True
+        import msgspec
+
+        from bfclkit.api.explanation import explain
+        from bfclkit.api.keywords import public_call
+        from bfclkit.api.suites import SUITES
+        from bfclkit.runner.life_cycle import Forecast, Runner
+        from bfclkit.suites.audit.options import KIND
+
+        cases = [msgspec.to_builtins(self._case)]
+        given = {"project_root": self._root, "only": self.test_id, **options, "cases": cases}
         # Settings come from the project, but a run for each test would clutter it.
-        run = carry_out(replace(plan, project=Project(self._scratch)), lambda _: "run it again")
+        runner = Runner(SUITES[KIND], SUITES, lambda _: "run it again", self._scratch)
+        with public_call():
+            outcome = runner.run(agent, given)
+        if isinstance(outcome, Forecast):
+            pytest.skip(f"A dry run: {outcome}")
+        run = outcome.run
         if not all(trial.verdict for trial in run.scorecard.trials):
             pytest.fail(_message(explain(run.place, self.test_id)), pytrace=False)
-        return run.entries()[0]
+        return dict(outcome.summary["details"][0])
 
 
 def _message(entry: dict[str, Any]) -> str:
-    from bfclkit.core.text import for_terminal
+    from bfclkit._util.text import for_terminal
 
     sections = {
         "Request": entry["question"].splitlines(),
@@ -78,7 +98,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if (marker := metafunc.definition.get_closest_marker("audit_cases")) is None:
         return
-    from bfclkit.auditing.case_files import load_cases
+    from bfclkit.suites.audit.cases.files import load_cases
 
     if len(marker.args) != 1 or "audit_case" not in metafunc.fixturenames:
         pytest.fail("audit_cases takes one file, and its test takes audit_case.", pytrace=False)

@@ -18,12 +18,12 @@ ROOT = Path(__file__).resolve().parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 # These need neither the network nor the development tools, and use most of what we depend on.
 TESTS_OF_OLDEST = [
-    "tests/bfcl/test_web.py",
-    "tests/engine/test_servers.py",
-    "tests/interface/test_python.py",
-    "tests/bfcl/test_answers.py::test_java_values_are_source_text",
-    "tests/bfcl/test_answers.py::test_random_splinters_never_crash_a_parser",
-    "tests/bfcl/test_conversations.py::test_vector_memory_finds_by_meaning_without_torch",
+    "tests/suites/bfcl/test_web.py",
+    "tests/agents/test_servers.py",
+    "tests/api/test_python.py",
+    "tests/suites/bfcl/test_answers.py::test_java_values_are_source_text",
+    "tests/suites/bfcl/test_answers.py::test_random_splinters_never_crash_a_parser",
+    "tests/suites/bfcl/test_conversations.py::test_vector_memory_finds_by_meaning_without_torch",
 ]
 
 

@@ -31,7 +31,7 @@ def set_up(extras):
         subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "uv"], check=True)
     # bfclkit's own installer gives uv the package index that pip is set to use.
     program = (
-        "import sys; from bfclkit.core.installer import uv; from pathlib import Path; "
+        "import sys; from bfclkit._util.installer import uv; from pathlib import Path; "
         f"uv('pip', 'install', '--python', sys.executable, '-e', '.{extras}', folder=Path())"
     )
     subprocess.run([PYTHON, "-c", program], cwd=ROOT, check=True)

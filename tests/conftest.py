@@ -39,8 +39,8 @@ def serve():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("bfclkit.engine.asker._FIRST_DELAY", 0.002)
-    monkeypatch.setattr("bfclkit.engine.asker._LONGEST_DELAY", 0.02)
-    monkeypatch.setattr("bfclkit.engine.asker._LONGEST_DELAY_WHEN_OVERLOADED", 0.05)
-    monkeypatch.setattr("bfclkit.engine.asker._STARTUP_SECONDS_PER_RETRY", 0.3)
-    monkeypatch.setattr("bfclkit.bfcl.search._RETRY_DELAYS", (0.01, 0.01))
+    monkeypatch.setattr("bfclkit.engine.retries._FIRST_DELAY", 0.002)
+    monkeypatch.setattr("bfclkit.engine.retries._LONGEST_DELAY", 0.02)
+    monkeypatch.setattr("bfclkit.engine.retries._LONGEST_DELAY_WHEN_OVERLOADED", 0.05)
+    monkeypatch.setattr("bfclkit.engine.retries._STARTUP_SECONDS_PER_RETRY", 0.3)
+    monkeypatch.setattr("bfclkit.suites.bfcl.simulators.search._RETRY_DELAYS", (0.01, 0.01))

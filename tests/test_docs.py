@@ -12,15 +12,15 @@ import nbclient
 import nbformat
 import pytest
 
-from bfclkit.agents.replicas import Replica
-from bfclkit.api.config import Config
-from bfclkit.bfcl import tables
+from bfclkit.agents.endpoint.config import Config
+from bfclkit.agents.endpoint.replicas import Replica
+from bfclkit.suites.bfcl.official import tables
 from bfclkit.testing import GroundTruth
 from tests.support import ROOT, cli, run
 
 ALL_PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(bash|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# The audit pages are run beside the files that they describe, in tests/audit.
+# The audit pages are run beside the files that they describe, in tests/suites/audit.
 PAGES = [
     page
     for page in ALL_PAGES
@@ -33,7 +33,7 @@ def earlier_runs(serve, monkeypatch):
     server = serve(GroundTruth("single_turn,multi_turn_base"), keep_requests=False)
     at = Replica.at
     monkeypatch.setattr(Replica, "at", lambda url: at(server.url))
-    monkeypatch.setattr("bfclkit.api.running.check_officially", lambda *_: None)
+    monkeypatch.setattr("bfclkit.suites.bfcl.plan.check_officially", lambda *_: None)
     for name in ("OPENAI_API_KEY", "DEEPSEEK_API_KEY"):
         monkeypatch.setenv(name, "sk-scripted")
     monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
@@ -41,7 +41,7 @@ def earlier_runs(serve, monkeypatch):
     headings = tables.headings("data_overall.csv")
     row = ["1", "50.00%", "Other", *["50.00%"] * (len(headings) - 3)]
     Path("data_overall.csv").write_text(f"{','.join(headings)}\n{','.join(row)}")
-    monkeypatch.setattr("bfclkit.bfcl.standings.OFFICIAL_URL", "data_overall.csv")
+    monkeypatch.setattr("bfclkit.suites.bfcl.official.standings.OFFICIAL_URL", "data_overall.csv")
     labels = ("before", "after", "base", "tuned-1", "tuned-2", "my-model")
     return {label: run(server, model_name=label) for label in labels}
 

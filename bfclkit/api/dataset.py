@@ -7,19 +7,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bfclkit.bfcl import categories, hub_data
-from bfclkit.bfcl.data import Benchmark, Sample, open_benchmark
-from bfclkit.core import jsonio
+from bfclkit._util import jsonio
 from bfclkit.core.errors import InputError
+from bfclkit.suites.bfcl.data import categories
+from bfclkit.suites.bfcl.data.benchmark import Benchmark, Sample
+from bfclkit.suites.bfcl.data.sources import from_rows, open_benchmark, to_row
 
 if TYPE_CHECKING:
     import datasets
 
 
 class BFCLDataset:
-    """`bfcl_data_dir` is a folder or `hf://owner/name`. `category` may also be a group.
+    """The samples of one or more categories, with their ground truth.
 
-    Without it, the data is that of `temp_gorilla/`, or else of the official release.
+    Args:
+        bfcl_data_dir: A folder of BFCL data, or `hf://owner/name`. By default that of
+            `temp_gorilla/`, or else the official data.
+        category: Categories or groups of them.
     """
 
     def __init__(
@@ -35,31 +39,36 @@ class BFCLDataset:
     def from_dataset(
         cls, rows: Iterable[Mapping[str, Any]], category: str | None = None
     ) -> BFCLDataset:
-        """From a Hugging Face `Dataset`, or any other rows, in the form that `load` gives.
+        """Make a data set of your own rows.
 
-        `category` is for rows that name none.
+        Args:
+            rows: A Hugging Face `Dataset`, or any other rows in the form that `load` gives.
+            category: The category of rows that name none.
         """
-        benchmark = hub_data.from_rows(rows, "the given data set", category)
+        benchmark = from_rows(rows, "the given data set", category)
         return cls(benchmark, benchmark.available())
 
     def to_dataset(self) -> datasets.Dataset:
-        """Nested columns are JSON text. Memory's prerequisite conversations are among the rows."""
+        """Return a Hugging Face `Dataset`, with memory's prerequisites. Nested columns are JSON."""
         import datasets
 
         entries = (entry for name in self.categories for entry in self.benchmark.entries(name))
-        return datasets.Dataset.from_list([hub_data.to_row(entry) for entry in entries])
+        return datasets.Dataset.from_list([to_row(entry) for entry in entries])
 
     def load(self) -> list[Sample]:
-        """Copies, each with `id`, `category`, `question`, `function` and `ground_truth`."""
+        """Return copies, each with `id`, `category`, `question`, `function` and `ground_truth`."""
         return list(self)
 
     def get_available_categories(self) -> list[str]:
+        """List the categories that the data holds."""
         return self.benchmark.available()
 
     def get_sample(self, index: int) -> Sample:
+        """Return a copy of the sample at `index`."""
         return jsonio.clone(self._samples[index])
 
     def get_ground_truth(self, sample_id: str) -> Any:
+        """Return a copy of the expected answer of the sample with this `sample_id`."""
         if sample_id not in self._by_id:
             raise InputError(f"{self.category} has no sample {sample_id!r}.")
         return jsonio.clone(self._by_id[sample_id]["ground_truth"])

@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bfclkit.api.comparing import Comparison
-from bfclkit.api.dataset import BFCLDataset
-from bfclkit.api.opening import open_run
-from bfclkit.api.options import take_endpoint
-from bfclkit.api.planning import RunOptions
-from bfclkit.api.publishing import result_lines
-from bfclkit.api.reporting import markdown_report
-from bfclkit.api.results import Results, results_of
-from bfclkit.api.running import Forecast, run_bfcl
-from bfclkit.api.stored import StoredRun
-from bfclkit.api.sweeping import run_sweep
-from bfclkit.bfcl import categories
-from bfclkit.core.errors import InputError
-from bfclkit.core.files import write_atomically
-from bfclkit.core.outputs import MARKDOWN, RESULT_FILE, require_own_output
-from bfclkit.core.text import say
-from bfclkit.engine.store import Project
-from bfclkit.report.wording import gate_line, problem_lines
+from typing_extensions import Unpack
 
-# The others have parameters of their own.
-_FREE_OPTIONS = {field.name for field in dataclasses.fields(RunOptions)} - {
-    *("category", "samples", "official", "data", "project_root", "endpoint")
-}
+from bfclkit._util.blocking import run_in_thread
+from bfclkit._util.files import write_atomically
+from bfclkit._util.outputs import MARKDOWN, RESULT_FILE, require_own_output
+from bfclkit.api.comparison import Comparison
+from bfclkit.api.dataset import BFCLDataset
+from bfclkit.api.keywords import public_call
+from bfclkit.api.results import Results
+from bfclkit.api.runs import AgentLike, Agents, run_suite, sweep_suite
+from bfclkit.api.suites import SUITES
+from bfclkit.core.errors import InputError
+from bfclkit.report.files import markdown_report
+from bfclkit.runner.sources import Opener
+from bfclkit.suites.bfcl.data import categories
+from bfclkit.suites.bfcl.export import result_lines
+from bfclkit.suites.bfcl.options import KIND, BFCLKeywords, BFCLOptions
+from bfclkit.suites.bfcl.run_data import BFCLRun
+
+Categories = str | Sequence[str] | None
 
 
 class BFCLEvaluationTool:
-    """Runs an agent, writes the official files and the reports, and cross-checks the verdicts."""
+    """Runs BFCL, writes the official files and the reports, and cross-checks the verdicts.
+
+    Args:
+        bfcl_data_dir: A folder of BFCL data, or `hf://owner/name`. By default the official data.
+        project_root: Holds `result/`, `score/` and `config.toml`. By default the current folder.
+    """
 
     def __init__(
         self, bfcl_data_dir: str | Path | None = None, project_root: str | Path | None = None
@@ -41,59 +42,96 @@ class BFCLEvaluationTool:
         self.bfcl_data_dir = bfcl_data_dir
         self.project_root = project_root
 
+    @public_call()
     def run(
         self,
-        agent: Any = None,
-        category: str | Sequence[str] | None = None,
+        agent: AgentLike | None = None,
+        category: Categories = None,
         max_samples: int | None = None,
         run_official_eval: bool = True,
         model_name: str | None = None,
-        **options: Any,
+        **options: Unpack[BFCLKeywords],
     ) -> Results:
-        """By default, 5 samples of `simple_python`; `max_samples=0` is all.
+        """Run BFCL on a model or an agent, and return its scores.
 
-        `options` are the command line's: `mode`, `resume`, `repeats`, `baseline`, `fail_under`, ...
+        Args:
+            agent: A model's name, an `Endpoint`, an openai client, or your own agent. By default
+                the model in `config.toml`, or else a small one on this CPU.
+            category: Categories or groups of them. By default `simple_python`.
+            max_samples: How many of each category; 0 is all. By default 5.
+            run_official_eval: Whether `bfcl evaluate` checks the verdicts.
+            model_name: The label in files and reports.
+            **options: The flags of `bfclkit run`, such as `mode`, `resume` and `fail_under`.
+
+        Returns:
+            The results. A sample that ends in an error, or a gate that fails, shows in them.
+
+        Raises:
+            InputError: An argument or a file is wrong.
+            EndpointError: The server cannot be used at all.
         """
-        return _run(
-            agent,
-            {"model_name": model_name, **options},
-            category=category,
-            samples=max_samples,
-            official=run_official_eval,
-            data=self.bfcl_data_dir,
-            project_root=self.project_root,
+        given = _options(
+            options, self.bfcl_data_dir, self.project_root, max_samples, run_official_eval
+        )
+        return run_suite(
+            SUITES[KIND], agent, given | {"category": category, "model_name": model_name}
         )
 
-    def sweep(
+    async def arun(
         self,
-        agents: Mapping[str, Any] | Sequence[Any],
-        category: str | Sequence[str] | None = None,
+        agent: AgentLike | None = None,
+        category: Categories = None,
         max_samples: int | None = None,
         run_official_eval: bool = True,
-        **options: Any,
-    ) -> Comparison | Results:
-        """Runs each on the same samples, and compares it with the first. Keys are labels."""
-        settings = _options(
-            options,
-            category=category,
-            samples=max_samples,
-            official=run_official_eval,
-            data=self.bfcl_data_dir,
-            project_root=self.project_root,
-        )
-        labels = list(agents) if isinstance(agents, Mapping) else [None] * len(agents)
-        given = agents.values() if isinstance(agents, Mapping) else agents
-        entrants = list(zip(labels, given, strict=True))
-        swept = run_sweep(entrants, settings, lambda: "repeat the call with resume=True")
-        if settings.dry_run:
-            return Results({label: vars(each) for label, each in swept.forecasts.items()})
-        return swept.comparison()
+        model_name: str | None = None,
+        **options: Unpack[BFCLKeywords],
+    ) -> Results:
+        """Do what `run` does, with its arguments, without blocking the event loop.
 
+        Your async agent or client runs on the loop that awaits this. Cancelling keeps the answers.
+        """
+        arguments = agent, category, max_samples, run_official_eval, model_name
+        return await run_in_thread(lambda: self.run(*arguments, **options))
+
+    @public_call()
+    def sweep(
+        self,
+        agents: Agents,
+        category: Categories = None,
+        max_samples: int | None = None,
+        run_official_eval: bool = True,
+        **options: Unpack[BFCLKeywords],
+    ) -> Comparison:
+        """Run several models or agents on the same samples, and compare each with the first.
+
+        Args:
+            agents: A list of what `run` takes as its `agent`, or a dict of those by label.
+            category: As for `run`.
+            max_samples: As for `run`.
+            run_official_eval: As for `run`.
+            **options: The flags of `bfclkit sweep`.
+
+        Returns:
+            The comparison, with each run's summary in `runs`, and in `failed` those that gave no
+            answer. A dry run gives the forecasts by label.
+        """
+        given = _options(
+            options, self.bfcl_data_dir, self.project_root, max_samples, run_official_eval
+        )
+        return sweep_suite(SUITES[KIND], agents, given | {"category": category})
+
+    @public_call()
     def generate_report(
         self, results: Mapping[str, Any], output_file: str | Path | None = None
     ) -> str:
-        """Writes the Markdown report, by default where the run put it, and returns its text."""
-        text = markdown_report(open_run(_folder_of(results)))
+        """Write the Markdown report of a run, and return its text.
+
+        Args:
+            results: What `run` returned.
+            output_file: Where to write it. By default where the run put it.
+        """
+        run = Opener(SUITES).open_stored(_folder_of(results))
+        text = "".join(markdown_report(run, SUITES[run.kind], run.summary()))
         if path := output_file or results.get("report_path"):
             require_own_output(Path(path), "output_file", MARKDOWN)
             write_atomically(Path(path), text.encode())
@@ -101,7 +139,14 @@ class BFCLEvaluationTool:
 
 
 class BFCLEvaluator:
-    """Runs an agent on a data set, by default on all of it and without the cross-check."""
+    """Runs an agent on a data set, by default on all of it and without the cross-check.
+
+    Args:
+        dataset: The samples. By default the official ones of `category`.
+        category: The part of the data set to run. By default all of it, or `simple_python`.
+        evaluation_mode: Only `"ast"`. In BFCL v4 the category decides how an answer is checked.
+        project_root: Holds `result/`, `score/` and `config.toml`. By default the current folder.
+    """
 
     def __init__(
         self,
@@ -126,59 +171,60 @@ class BFCLEvaluator:
         self.evaluation_mode = evaluation_mode
         self.project_root = project_root
 
+    @public_call()
     def evaluate(
         self,
-        agent: Any = None,
+        agent: AgentLike | None = None,
         max_samples: int | None = None,
         *,
         run_official_eval: bool = False,
-        **options: Any,
+        **options: Unpack[BFCLOptions],
     ) -> Results:
-        return _run(
-            agent,
-            options,
-            category=self.category,
-            samples=max_samples if options.get("resume") else max_samples or 0,
-            official=run_official_eval,
-            data=self.dataset.benchmark,
-            project_root=self.project_root,
-        )
+        """Run a model or an agent on the data set, and return its scores.
 
+        Args:
+            agent: As for `BFCLEvaluationTool.run`.
+            max_samples: How many of each category. By default all.
+            run_official_eval: Whether `bfcl evaluate` checks the verdicts.
+            **options: The flags of `bfclkit run`.
+        """
+        given = _options(
+            options, self.dataset.benchmark, self.project_root, max_samples, run_official_eval
+        )
+        default = {"category": self.category, "samples": None if options.get("resume") else 0}
+        return run_suite(SUITES[KIND], agent, default | given)
+
+    @public_call()
     def export_to_bfcl_format(self, results: Mapping[str, Any], output_path: str | Path) -> Path:
-        """Write all of a run's answers as one official result file."""
-        run = StoredRun(_folder_of(results))
+        """Write all of a run's answers as one official result file, and return its path.
+
+        Args:
+            results: What `evaluate` returned.
+            output_path: The file to write.
+        """
+        run = BFCLRun(_folder_of(results))
         trials = (trial for name in run.manifest.planned for trial in run.first_repeat(name))
         require_own_output(Path(output_path), "output_path", RESULT_FILE)
         write_atomically(Path(output_path), result_lines(map(run.row, trials)))
         return Path(output_path)
 
 
-def load_results(run: str | Path, project_root: str | Path | None = None) -> Results:
-    """The results of a stored run, given its folder, its name or its label."""
-    view = open_run(Project(project_root).find_run(run))
-    return results_of(view, view.summary())
-
-
-def _options(options: dict[str, Any], **fixed: Any) -> RunOptions:
-    endpoint = take_endpoint(options, _FREE_OPTIONS)
-    return RunOptions(**fixed, **options, endpoint=endpoint)
-
-
-def _run(agent: Any, options: dict[str, Any], **fixed: Any) -> Results:
-    outcome = run_bfcl(
-        agent,
-        _options(options, **fixed),
-        lambda folder: f"repeat the call with resume={str(folder)!r}",
-    )
-    if isinstance(outcome, Forecast):
-        say(str(outcome))
-        return Results(dataclasses.asdict(outcome))
-    results = results_of(outcome.view, outcome.summary)
-    for line in (*problem_lines(results), *map(gate_line, results["gates"])):
-        say(line)
-    if results["official"]["agreed"]:
-        say(results["official"]["message"])
-    return results
+def _options(
+    options: Mapping[str, Any], data: Any, root: Any, max_samples: int | None, is_checked: bool
+) -> dict[str, Any]:
+    """Add to keyword options those that have parameters under other names."""
+    if max_samples is not None and options.get("samples") not in (None, max_samples):
+        raise InputError("max_samples and samples are one option. Give one of them.")
+    named = {
+        "data": data,
+        "project_root": root,
+        "samples": max_samples,
+        "no_official": not is_checked,
+    }
+    # An unknown name stays, to be refused.
+    return {k: v for k, v in named.items() if v is not None} | {
+        k: v for k, v in options.items() if v is not None or k not in named
+    }
 
 
 def _folder_of(results: Mapping[str, Any]) -> Path:

@@ -2,73 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from bfclkit.api.folders import ScoredFolder, judge_folders
-from bfclkit.api.junit_file import red_until_done
-from bfclkit.api.summary import summarise
-from bfclkit.bfcl.score_files import write_scores
-from bfclkit.bfcl.usage import Prices, checked_prices
-from bfclkit.core.collector import collector_paused
+from typing_extensions import Unpack
+
+from bfclkit._util.current_folder import absolute
+from bfclkit._util.options import checked
+from bfclkit.analysis.usage import Prices, checked_prices
+from bfclkit.api.keywords import public_call
+from bfclkit.api.suites import SUITES
 from bfclkit.core.errors import InputError
+from bfclkit.runner.gates import decide_afterwards
+from bfclkit.runner.junit_file import red_until_done
+from bfclkit.runner.sources import Opener
+from bfclkit.suites.bfcl.folder_data import FolderData
+from bfclkit.suites.bfcl.official.folders import score_folders
+from bfclkit.suites.bfcl.official.score_files import write_scores
+from bfclkit.suites.bfcl.options import KIND, ScoreOptions
 
 
-@collector_paused()
+@public_call()
 def score_files(
     path: str | Path,
     category: str | Sequence[str] | None = None,
-    format: str | None = None,
+    format: Literal["fc", "prompt", "hermes"] | None = None,
     keep_dots: bool = False,
     score_dir: str | Path | None = "score",
     *,
     bfcl_data_dir: str | Path | None = None,
     prices: Prices | None = None,
-    fail_under: float | str | None = None,
-    baseline: str | Path | Mapping[str, Any] | None = None,
-    max_drop: float | str | None = None,
-    junit: str | Path | None = None,
-    leaderboard: bool | str | Path | None = None,
-    project_root: str | Path | None = None,
+    **options: Unpack[ScoreOptions],
 ) -> list[dict[str, Any]]:
-    """A summary for each model under `path`. With `score_dir=None`, nothing is written.
+    """Score official result files, whoever made them, and return a summary for each model.
 
-    The last six parameters are as for a run: `project_root` is where `baseline` is looked for.
+    Args:
+        path: A model's folder, a whole `result/` tree, or one file.
+        category: Score only these categories.
+        format: How the answers are written. By default that is worked out.
+        keep_dots: Whether, in `fc` format, functions' names kept their dots.
+        score_dir: Where the official score files go. With None, nothing is written.
+        bfcl_data_dir: The data that the files answer, if that is not the official data.
+        prices: Dollars for a million input tokens, and for a million output tokens.
+        **options: The other flags of `bfclkit score`, such as `fail_under` and `baseline`.
     """
-    with red_until_done(junit):
-        prices = None if prices is None else checked_prices(*prices)
-        models = judge_folders(path, category, format, keep_dots, bfcl_data_dir, prices)
-        summaries = _write(models, score_dir)
-        if any(check is not None for check in (fail_under, baseline, max_drop, junit, leaderboard)):
-            # Importing these takes as long as scoring a category.
-            from bfclkit.api.bfcl_views import FolderView
-            from bfclkit.api.gates import Checks
-            from bfclkit.api.opening import Opener
-
-            opener = Opener(project_root, bfcl_data_dir=bfcl_data_dir)
-            kind = FolderView.kind
-            checks = Checks.open(opener, kind, fail_under, baseline, max_drop, junit, leaderboard)
-            runs = list(zip(summaries, map(FolderView, models), strict=True))
-            for summary, view in runs:
-                ids = [trial.id for trial in view.scorecard.trials]
-                checks.require_shared_samples(kind, None, ids)
-                summary |= checks.decide(view, summary)
-            checks.write_junit(runs)
-        return summaries
-
-
-def _write(models: Sequence[ScoredFolder], score_dir: str | Path | None) -> list[dict[str, Any]]:
-    names = [model.name for model in models]
-    if len(set(names)) < len(names):
-        twins = [str(model.folder) for model in models if names.count(model.name) > 1]
-        raise InputError(f"{' and '.join(twins)} have one name. Score each on its own.")
-    target = None if score_dir is None else Path(score_dir).expanduser().absolute()
-    if target is not None:
+    with red_until_done(options.get("junit")):
+        given = {"data": bfcl_data_dir} | checked(options, ScoreOptions)
+        prices = checked_prices(*(prices or (given.get("input_price"), given.get("output_price"))))
+        models = score_folders(path, category, format, keep_dots, given["data"], prices)
+        names, target = [model.name for model in models], score_dir and absolute(score_dir)
+        if twins := [str(model.folder) for model in models if names.count(model.name) > 1]:
+            raise InputError(f"{' and '.join(twins)} have one name. Score each on its own.")
+        runs = []
         for model in models:
-            name, label = model.name, model.card.label
-            write_scores(target, name, label, model.scores, model.fingerprint, exclusive=False)
-    return [
-        summarise(model.card) | {"score_dir": target and str(target / model.name)}
-        for model in models
-    ]
+            if target:
+                name, label = model.name, model.card.label
+                write_scores(target, name, label, model.scores, model.fingerprint, exclusive=False)
+            place = {"score_dir": str(target / model.name) if target else None}
+            runs.append(((run := FolderData(model)).summary() | place, run))
+        return decide_afterwards(
+            runs, Opener(SUITES, given.get("project_root"), given), SUITES[KIND], given
+        )

@@ -1,185 +1,51 @@
-"""A stored BFCL run. Everything here is a function of its manifest and its journal."""
+"""Opening a stored run, and writing its files again."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from bfclkit.api.views import planned_trials, scorecard_of
-from bfclkit.bfcl.categories import CATEGORIES
-from bfclkit.bfcl.codecs import ModeCodec
-from bfclkit.bfcl.cross_check import CrossCheck
-from bfclkit.bfcl.data import RELEASE_DATA, Sample, of_release
-from bfclkit.bfcl.decoding import Shape
-from bfclkit.bfcl.diagnosis import ARGUMENTS_LOST, MEMORY_INCOMPLETE, UNREAD_CALL, set_up_warnings
-from bfclkit.bfcl.result_files import OWN_FIELD, unanswered_row
-from bfclkit.core import jsonio
-from bfclkit.core.errors import InputError
-from bfclkit.core.files import read_records, write_atomically
-from bfclkit.core.records import Step, Trial
-from bfclkit.core.repairs import (
-    BLANK,
-    CUT_OFF,
-    ODD_ENDING,
-    ODD_ENDINGS_WERE_FAULTS,
-    OUTPUT_LOST,
-    PROMPT_CUT,
-)
-from bfclkit.core.scorecard import Scorecard
-from bfclkit.engine.journal import Journal
-from bfclkit.engine.manifest import Manifest
-
-KIND = "bfcl"
-_ALSO_DECIDE_ANSWERS = ("base_url", "headers", "agent_code", "data_source")
-_SAMPLES_FILE = "samples.jsonl"
+from bfclkit.analysis.run_data import RunData
+from bfclkit.api.keywords import public_call
+from bfclkit.api.results import Results, results_of
+from bfclkit.api.suites import SUITES
+from bfclkit.report.files import write_reports
+from bfclkit.runner.gates import decide_afterwards
+from bfclkit.runner.options import Source
+from bfclkit.runner.sources import Opener
+from bfclkit.store.project import Project, project_of
+from bfclkit.suites.bfcl.export import publish
+from bfclkit.suites.bfcl.run_data import BFCLRun
 
 
-class StoredRun:
-    def __init__(self, folder: Path, manifest: Manifest | None = None) -> None:
-        self.folder = folder
-        self.manifest = manifest or Manifest.load(folder)
-        if self.manifest.kind != KIND:
-            raise InputError(f"{folder} is not a BFCL run.")
-        self.journal = Journal(folder)
-        self.mode: str = self.manifest.identity["mode"]
-        self.shape = Shape.of_mode(self.mode)
+@public_call()
+def load_results(run: Source, project_root: str | Path | None = None) -> Results:
+    """Open a stored run or audit, and return the results that it gave.
 
-    @cached_property
-    def scorecard(self) -> Scorecard:
-        manifest = self.manifest
-        trials = planned_trials(manifest, self.journal)
-        self._add_notes(trials)
-        warnings = [*set_up_warnings(trials), *self._unscored_warnings()]
-        card = scorecard_of(manifest, self.journal, trials, warnings)
-        card.not_ranked = {
-            name: why for name in manifest.planned if (why := self._not_ranked(name))
-        }
-        return card
-
-    @property
-    def cross_check(self) -> CrossCheck:
-        return msgspec.convert(self.manifest.cross_check or {}, CrossCheck)
-
-    @property
-    def fingerprint(self) -> str:
-        """Equal for runs whose official files may stand side by side."""
-        options = self.manifest.options
-        settings = [self.manifest.identity, *map(options.get, _ALSO_DECIDE_ANSWERS)]
-        settings += [options["code"]] if options.get("code") else []
-        return hashlib.sha256(jsonio.dumps(settings)).hexdigest()[:16]
-
-    @cached_property
-    def samples(self) -> dict[str, Sample]:
-        path = self.folder / _SAMPLES_FILE
-        found = {row["id"]: row for _, row in read_records(path)} if path.exists() else {}
-        for category in self.manifest.planned:
-            if self._has_release_data(category):
-                found |= {sample["id"]: sample for sample in of_release().entries(category)}
-        return found
-
-    def keep_samples(self, samples: Iterable[Sample]) -> None:
-        """Stores those that are not the release's, so that the run opens without their source."""
-        merged = self.samples | {sample["id"]: sample for sample in samples}
-        if own := [s for s in merged.values() if not self._has_release_data(s["category"])]:
-            write_atomically(self.folder / _SAMPLES_FILE, (jsonio.dumps(s) + b"\n" for s in own))
-        self.samples = merged
-
-    def turns(self, trial: Trial) -> list[list[Step]]:
-        """The recorded steps by turn. A turn ends with a reply that ran nothing."""
-        turns: list[list[Step]] = []
-        for step in self.journal.steps((trial.id, trial.repeat)):
-            if not turns or turns[-1][-1].results is None:
-                turns.append([])
-            turns[-1].append(step)
-        return turns
-
-    def row(self, trial: Trial) -> dict[str, Any]:
-        """Return the trial's line in an official result file."""
-        category = CATEGORIES[trial.category]
-        if trial.verdict is None or trial.unanswerable is not None:
-            return unanswered_row(trial, self.shape)
-        replies = [[step.reply for step in steps] for steps in self.turns(trial)]
-        answer = ModeCodec(self.samples[trial.id], self.mode).answer(replies)
-        row = {"id": trial.id, "result": answer}
-        for name, field in _MEASURES.items():
-            values = [[getattr(reply, field) or 0 for reply in turn] for turn in replies]
-            row[name] = values if category.is_conversation else values[0][0]
-        if notes := [note for note in trial.verdict.notes if note in _NOT_IN_THE_ANSWER]:
-            row[OWN_FIELD] = {"notes": notes}
-        thoughts = [[reply.reasoning for reply in turn] for turn in replies]
-        if any(map(any, thoughts)):
-            row["reasoning_content"] = thoughts if category.is_conversation else thoughts[0][0]
-        return row
-
-    def warn(self, warning: str) -> None:
-        self.scorecard.warnings.append(warning)
-        self.manifest.warnings.append(warning)
-        self.manifest.save(self.folder)
-
-    def first_repeat(self, category: str) -> list[Trial]:
-        return [t for t in self.scorecard.by_category.get(category, ()) if t.repeat == 0]
-
-    def prerequisites(self, category: str) -> list[Trial]:
-        planned = set(self.manifest.planned[category])
-        trials = self.journal.trials.values() if CATEGORIES[category].kind == "memory" else ()
-        return [t for t in trials if t.category == category and t.id not in planned]
-
-    def _add_notes(self, trials: list[Trial]) -> None:
-        """Note what no trial knows by itself, and what runs of format 1 did not record."""
-        broken = {
-            (trial.category, self.samples[trial.id]["scenario"], trial.repeat)
-            for category in self.manifest.planned
-            for trial in self.prerequisites(category)
-            if trial.unanswerable
-        }
-        for trial in trials:
-            if (verdict := trial.verdict) is None:
-                continue
-            note = None
-            if ODD_ENDING in trial.repairs and ODD_ENDINGS_WERE_FAULTS in self.manifest.caveats:
-                note = CUT_OFF
-            elif broken and not verdict.correct:
-                chain = trial.category, self.samples[trial.id].get("scenario"), trial.repeat
-                note = MEMORY_INCOMPLETE if chain in broken else None
-            elif self.mode == "fc" and "malformed_call" in verdict.notes:
-                note = UNREAD_CALL
-            if note and note not in verdict.notes:
-                verdict.notes.append(note)
-
-    def _has_release_data(self, category: str) -> bool:
-        return self.manifest.data_hashes[category].startswith(RELEASE_DATA)
-
-    def _not_ranked(self, category: str) -> str | None:
-        if self.mode == "agent":
-            return "answers were read leniently, in agent mode"
-        if not self._has_release_data(category):
-            return "the data is not the release's"
-        engine = self.manifest.options.get("search")
-        if CATEGORIES[category].kind == "web_search" and engine != "SerpAPI":
-            return f"an estimate, as the search engine was {engine} and not SerpAPI"
-        return None
-
-    def _unscored_warnings(self) -> Iterator[str]:
-        for category in self.manifest.planned:
-            trials = self.prerequisites(category)
-            if broken := [trial for trial in trials if trial.unanswerable]:
-                yield (
-                    f"{len(broken)} prerequisite conversations of {category} broke off and stored "
-                    f"nothing, as on the leaderboard. The first: {broken[0].unanswerable}"
-                )
-            if failed := next((trial for trial in trials if trial.error), None):
-                yield f"The prerequisite conversation {failed.id} failed: {failed.error}"
+    Args:
+        run: Its folder or name, or a label for that label's latest run.
+        project_root: The folder that holds `result/`. By default the current one.
+    """
+    stored = Opener(SUITES, project_root).open_stored(run)
+    return results_of(stored, stored.summary())
 
 
-_MEASURES = {
-    "input_token_count": "input_tokens",
-    "output_token_count": "output_tokens",
-    "latency": "latency",
-}
-# The notes that cannot be worked out again from an exported answer.
-_NOT_IN_THE_ANSWER = (ARGUMENTS_LOST, BLANK, CUT_OFF, MEMORY_INCOMPLETE, OUTPUT_LOST, PROMPT_CUT)
+def report(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Decide the gates that options name, write the reports, and return the summary."""
+    opener = Opener(SUITES, options.get("project_root"), options)
+    run = opener.open(source)
+    [summary] = decide_afterwards([(run.summary(), run)], opener, SUITES[run.kind], options)
+    home = _home(run, options.get("project_root"))
+    return write_reports(run, home, SUITES.get(summary["suite"]), summary)
+
+
+def export(source: Source, project_root: str | Path | None) -> Path:
+    """Make the official files show a run, and return their folder."""
+    run = BFCLRun(Project(project_root).find_run(str(source)))
+    publish(run, home := _home(run, project_root))
+    return home.label_folder(run.manifest.label)
+
+
+def _home(run: RunData, project_root: str | Path | None) -> Project:
+    return (None if project_root else project_of(run.place)) or Project(project_root)

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
+from bfclkit._util.text import for_terminal
 from bfclkit.cli import flags, output
-from bfclkit.core.text import for_terminal
+from bfclkit.runner.options import EndpointOptions
+
+HELP = "show where each setting comes from, and try what the endpoint can do"
 
 
-def register(commands: flags.Commands) -> None:
-    job = "show where each setting comes from, and try what the endpoint can do"
-    parser = flags.add_command(commands, "doctor", job)
-    flags.add_endpoint(parser)
-    flags.add_project_root(parser)
-    parser.set_defaults(handle=handle)
+def register(parser: argparse.ArgumentParser) -> None:
+    flags.add_options(parser, EndpointOptions)
 
 
 def handle(arguments: argparse.Namespace) -> int:
-    from bfclkit.api.doctor import diagnose
+    from bfclkit.agents.doctor import diagnose
+    from bfclkit.api.suites import SUITES
+    from bfclkit.runner.config_keys import open_config
+    from bfclkit.runner.target import endpoint_from
 
-    status = output.DONE
-    root = Path(arguments.project_root or ".")
-    for finding in diagnose(flags.endpoint_from(arguments), root, arguments.config):
+    status, options = output.DONE, flags.options_of(arguments)
+    config = open_config(SUITES.values(), options)
+    for finding in diagnose(endpoint_from(options, config), config):
         print(for_terminal(f"{finding.status:<5} {finding.topic:<15} {finding.text}"), flush=True)
         status = output.BAD_INPUT if finding.status == "fail" else status
     return status

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 
-from bfclkit.cli import flags, output
-from bfclkit.core.text import for_terminal
+from bfclkit._util.text import for_terminal
+from bfclkit.cli import output
 
 _PARTS = ("benchmark", "official", "model", "embeddings")
 
+HELP = "fill the cache, for a machine with no network"
 
-def register(commands: flags.Commands) -> None:
-    parser = flags.add_command(commands, "fetch", "fill the cache, for a machine with no network")
+
+def register(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Copy the cache folder to a machine with the same system and Python version, "
         "and name it there in BFCLKIT_CACHE."
@@ -19,12 +20,11 @@ def register(commands: flags.Commands) -> None:
     parser.add_argument(
         "--without", nargs="+", choices=_PARTS, default=[], metavar="PART", help=", ".join(_PARTS)
     )
-    parser.set_defaults(handle=handle)
 
 
 def handle(arguments: argparse.Namespace) -> int:
-    from bfclkit.api.fetching import fetch
-    from bfclkit.core.files import cache_dir
+    from bfclkit._util.files import cache_dir
+    from bfclkit.api.cache import fetch
 
     status = output.DONE
     for part, problem in fetch([part for part in _PARTS if part not in arguments.without]):

@@ -9,43 +9,45 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from itertools import pairwise
 
-from bfclkit.cli import (
-    auditing,
-    comparing,
-    doctor,
-    fetch,
-    linting,
-    reviewing,
-    run,
-    score,
-    stored,
-    sweep,
-)
+from bfclkit._util.text import REWORD, say
+from bfclkit._util.version import VERSION
 from bfclkit.cli.output import BAD_INPUT, INTERRUPTED
-from bfclkit.core.collector import RELAXED_THRESHOLDS
 from bfclkit.core.errors import BfclkitError
-from bfclkit.core.text import say
-from bfclkit.core.version import VERSION
+
+COMMANDS = (
+    *("run", "sweep", "score", "audit", "replay", "lint", "review", "compare", "explain"),
+    *("baseline", "report", "export", "doctor", "fetch"),
+)
+# Samples and answers are millions of small objects with no cycles. Walking them costs a third.
+_COLLECTOR_THRESHOLDS = (200_000, 20, 20)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bfclkit",
+        allow_abbrev=False,
         description="Does your model or agent call tools correctly?",
         epilog="Exit status: 0 done, 1 a gate or the cross-check failed, "
         "2 bad input, 3 incomplete.",
     )
     parser.add_argument("--version", action="version", version=f"bfclkit {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    commands_in_order = (run, sweep, score, auditing, linting, reviewing, comparing, stored)
-    for module in (*commands_in_order, doctor, fetch):
-        module.register(commands)
+    for name in COMMANDS:
+        module = import_module(f"bfclkit.cli.{name}")
+        job = module.HELP
+        command = commands.add_parser(
+            name, help=job, description=f"{job[0].upper()}{job[1:]}.", allow_abbrev=False
+        )
+        command.set_defaults(handle=module.handle)
+        module.register(command)
     return parser
 
 
 def dispatch(arguments: Sequence[str]) -> int:
+    token = REWORD.set(str)  # Messages name flags already.
     try:
         with _junit_guard(arguments):
             parsed = build_parser().parse_args(arguments)
@@ -59,6 +61,8 @@ def dispatch(arguments: Sequence[str]) -> int:
         say(f"Error: {error.strerror or error}: {error.filename or 'while writing'}")
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        REWORD.reset(token)
     return BAD_INPUT
 
 
@@ -68,7 +72,7 @@ def _junit_guard(arguments: Sequence[str]) -> contextlib.AbstractContextManager[
     named = [after for word, after in pairwise(words) if word == "--junit" and after[:1] != "-"]
     if not named or not {"--dry-run", "--help", "-h"}.isdisjoint(words):
         return contextlib.nullcontext()
-    from bfclkit.api.junit_file import red_until_done
+    from bfclkit.runner.junit_file import red_until_done
 
     return red_until_done(named[-1])
 
@@ -78,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(*RELAXED_THRESHOLDS)
+    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
     status = dispatch(sys.argv[1:] if arguments is None else arguments)
     gc.freeze()  # Spares the last walk, at exit.
     return status

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bfclkit.core.text import CI_COMMAND, for_terminal, say
+from bfclkit._util.text import CI_COMMAND, for_terminal, say
+from bfclkit.report.blocks import Section
 
 DONE = 0
 CHECK_FAILED = 1
@@ -36,32 +39,47 @@ def print_result(data: object, text: str, *, as_json: bool) -> None:
         print(for_terminal(text))
 
 
-def conclude(summaries: Sequence[Mapping[str, Any]], *, as_json: bool) -> int:
-    """Prints the summaries, and returns the status to end with."""
-    from bfclkit.report.terminal import summary_text
+def kept_for_the_result() -> contextlib.AbstractContextManager[object]:
+    """Send what agents and tools print to standard error."""
+    return contextlib.redirect_stdout(sys.stderr)
 
-    data = summaries[0] if len(summaries) == 1 else {"models": summaries}
-    print_result(data, "\n\n".join(map(summary_text, summaries)), as_json=as_json)
-    add_to_github_summary(summaries)
+
+def show_runs(summaries: Sequence[Mapping[str, Any]], *, as_json: bool) -> int:
+    """Print the summaries, and return the status to end with."""
+    from bfclkit.api.results import sections_of
+    from bfclkit.report.terminal import as_plain_text
+
+    text = "\n\n".join(as_plain_text(sections_of(summary, True)) for summary in summaries)
+    print_result(
+        summaries[0] if len(summaries) == 1 else {"models": summaries}, text, as_json=as_json
+    )
+    add_to_github_summary(sections_of(summary, False) for summary in summaries)
     return status_of(summaries)
 
 
-def add_to_github_summary(results: Sequence[Mapping[str, Any]]) -> None:
-    """Shows summaries or comparisons on the page of the job, when in GitHub Actions."""
+def show_comparison(comparison: Mapping[str, Any], *, as_json: bool) -> None:
+    from bfclkit.report.comparison import comparison_sections
+    from bfclkit.report.terminal import as_plain_text
+
+    print_result(comparison, as_plain_text(comparison_sections(comparison, True)), as_json=as_json)
+    add_to_github_summary([comparison_sections(comparison, False)])
+
+
+def add_to_github_summary(reports: Iterable[Sequence[Section]]) -> None:
+    """Show reports on the page of the job, when in GitHub Actions."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         from bfclkit.report.markdown import render_overview
 
         try:
             with Path(path).open("a", encoding="utf-8") as file:
-                file.writelines(f"\n{render_overview(result)}\n" for result in results)
+                file.writelines(f"\n{render_overview(sections)}\n" for sections in reports)
         except OSError as error:  # As in a container that has the variable but not the file.
             say(f"Warning: cannot write GitHub's summary {path}: {error.strerror}.")
 
 
 def status_of(summaries: Sequence[Mapping[str, Any]]) -> int:
     gates = [gate["passed"] for summary in summaries for gate in summary["gates"]]
-    checks = [summary.get("official", {}).get("agreed") for summary in summaries]
-    if False in gates or False in checks:
+    if False in gates or any(summary["failed_checks"] for summary in summaries):
         return CHECK_FAILED
     is_incomplete = None in gates or not all(summary["is_complete"] for summary in summaries)
     return INCOMPLETE if is_incomplete else DONE

@@ -1,1 +1,1 @@
-"""Records, protocols and plumbing that every other package builds on."""
+"""The domain: messages, the episode, records, protocols and errors."""

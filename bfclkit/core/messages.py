@@ -18,8 +18,17 @@ class ToolCall(Struct, frozen=True):
 
 
 class Reply(Struct, omit_defaults=True):
+    """One assistant message, with what the server said about it.
+
+    Attributes:
+        message: The message, whole: some servers require their own fields back.
+        finish_reason: Why it ended, such as `stop` or `length`.
+        input_tokens: How many tokens the request had, where that is known.
+        output_tokens: How many the reply has.
+        latency: The seconds that it took.
+    """
+
     message: Message
-    """The assistant message, whole: some servers require their own fields back."""
     finish_reason: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -57,8 +66,25 @@ class Reply(Struct, omit_defaults=True):
         return not self.tool_calls and not any(str(text or "").strip() for text in words)
 
 
+@runtime_checkable
 class Agent(Protocol):
-    """The one protocol that endpoints, text agents and functions are adapted to."""
+    """An agent that is sent tools natively, and is asked for one assistant message at a time."""
+
+    def respond(self, messages: list[Message], tools: list[Tool], /) -> object:
+        """Answer a conversation. The method may be async.
+
+        Args:
+            messages: The whole conversation so far, in the OpenAI chat form.
+            tools: The tools on offer, in the same form.
+
+        Returns:
+            An assistant message or a chat completion, as a dict or as the `openai` package's
+            object; a `Reply`; or text.
+        """
+
+
+class Responder(Protocol):
+    """What the engine asks: an endpoint's client, or a user's agent in any form once adapted."""
 
     async def respond(self, messages: list[Message], tools: list[Tool]) -> Reply: ...
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,52 +12,81 @@ from bfclkit.core.messages import Reply
 Status = Literal["correct", "wrong", "error"]
 
 
-class Case(Struct, frozen=True):
+Key = tuple[str, int]
+"""A sample's id and the number of the repeat."""
+
+
+class JobSpec(Struct, frozen=True):
     """One conversation to hold, as the scheduler sees it."""
 
     id: str
     category: str
     after: str | None = None
-    """The case whose final state this one starts from."""
+    """The id of the conversation whose final state this one starts from."""
     scored: bool = True
     expected_requests: int = 1
     prefix: str = ""
-    """Equal for cases whose requests begin alike."""
+    """Equal for conversations whose requests begin alike."""
 
 
 class Verdict(Struct, omit_defaults=True):
+    """Whether an answer is correct and, if not, why. It is true where the answer is correct.
+
+    Attributes:
+        correct: Whether the official scorer passes the answer.
+        error_type: The official name of the fault, such as `value_error:others`.
+        reason: The fault in a sentence.
+        details: The function, parameter or turn at fault.
+        notes: Codes of diagnostics. They never change `correct`.
+    """
+
     correct: bool
     error_type: str | None = None
     reason: str = ""
     details: dict[str, Any] = {}
     notes: list[str] = []
-    """Codes of diagnostics. They never change `correct`."""
 
     def __bool__(self) -> bool:
         return self.correct
 
 
-class Step(Struct):
+class RecordedStep(Struct):
     """A reply, and the results of its calls once they have run."""
 
     reply: Reply
     results: list[str] | None = None
 
 
+class Job(Struct, frozen=True):
+    """One repeat of a conversation. The scheduler fills in what the run already knows of it."""
+
+    spec: JobSpec
+    repeat: int = 0
+    state: Any = None
+    """What the conversation before it left."""
+    recorded: Sequence[RecordedStep] = ()
+    has_real_answers: bool = False
+    """Whether the run holds a reply that is not blank."""
+
+    @property
+    def key(self) -> Key:
+        return self.spec.id, self.repeat
+
+
 class Trial(Struct, tag="trial", tag_field="record", omit_defaults=True):
-    """How one attempt at a case ended."""
+    """How one job ended."""
 
     id: str
     category: str
     repeat: int = 0
     verdict: Verdict | None = None
     error: str | None = None
-    """Why there is no answer to judge."""
+    """Why there is no answer to score."""
     unanswerable: str | None = None
     """What the server said, if it refused one of the requests."""
     seconds: float = 0.0
     state: Any = None
-    """What the cases that come after this one start from."""
+    """What later jobs start from. For an audit, its traces."""
     repairs: dict[str, int] = {}
     """How many of its replies needed each repair."""
 

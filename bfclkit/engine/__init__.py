@@ -1,1 +1,1 @@
-"""Scheduling, retries, the journal, and resuming from it."""
+"""Running jobs: the scheduler, rollouts, retries, concurrency and executors."""

@@ -10,14 +10,14 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from bfclkit._util.secrets import Redactor
 from bfclkit.core.errors import InputError, SetupError
-from bfclkit.core.secrets import Redactor
 
 LOCAL = "local"
 
 
 @dataclass(frozen=True)
-class Cluster:
+class RayCluster:
     address: str | None = None
     """None is the cluster that this process has joined, or RAY_ADDRESS, or else a local one."""
     workers: int | None = None
@@ -26,8 +26,6 @@ class Cluster:
     def __post_init__(self) -> None:
         if importlib.util.find_spec("ray") is None:
             raise SetupError("Ray is not installed. Install bfclkit with its extra, [ray].")
-        if (self.workers is not None and self.workers < 1) or self.gpus_per_worker < 0:
-            raise InputError("--ray-workers must be at least 1, and --ray-gpus at least 0.")
         if (self.address or "").startswith("ray://"):
             raise InputError(
                 "Ray Client (ray://) cannot stream results. Run on a node of the cluster with "

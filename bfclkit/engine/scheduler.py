@@ -1,4 +1,4 @@
-"""Runs every case that the journal has no verdict for."""
+"""Starting a run's jobs in order, and writing how each ended to the journal."""
 
 from __future__ import annotations
 
@@ -7,23 +7,35 @@ import contextlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
+from bfclkit._util.secrets import Redactor
 from bfclkit.core.errors import AgentError, BfclkitError, ChangedError, FatalError, SetupError
-from bfclkit.core.records import Case, Trial
-from bfclkit.core.secrets import Redactor
-from bfclkit.engine.asker import Stopped
-from bfclkit.engine.crew import Assignment, Crew, Interrupted
-from bfclkit.engine.journal import Journal, Key, Restarted
+from bfclkit.core.records import Job, JobSpec, Key, Trial
+from bfclkit.engine.executor import Executor, Interrupted
+from bfclkit.engine.retries import Stopped
+from bfclkit.store.journal import Journal, Restarted
 
 _MOST_INTERRUPTIONS = 3
 _STARTS_BETWEEN_YIELDS = 16
 
-Job = tuple[Case, int]
-"""A case and the number of the repeat."""
+
+def longest_first(specs: Sequence[JobSpec]) -> list[JobSpec]:
+    """Put long chains of requests first, so that none is left to run alone at the end.
+
+    Among equals, those with one prefix stand together, for servers that cache prefixes.
+    A conversation must be listed after the one that it follows.
+    """
+    longest_sequel: dict[str | None, int] = {}
+    lengths = {}
+    for spec in reversed(specs):
+        lengths[spec.id] = spec.expected_requests + longest_sequel.get(spec.id, 0)
+        longest_sequel[spec.after] = max(longest_sequel.get(spec.after, 0), lengths[spec.id])
+    # Lengths within a factor of two count as equal, or few prefixes would ever meet.
+    return sorted(specs, key=lambda s: (-lengths[s.id].bit_length(), s.prefix, -lengths[s.id]))
 
 
-def unfinished(cases: Sequence[Case], repeats: int, ended: Mapping[Key, Trial]) -> list[Job]:
+def unfinished(specs: Sequence[JobSpec], repeats: int, ended: Mapping[Key, Trial]) -> list[Job]:
     """List what has no verdict or was refused, and what starts from the state of any of those."""
-    before = {case.id: case.after for case in cases}
+    before = {spec.id: spec.after for spec in specs}
 
     def is_open(name: str | None, repeat: int) -> bool:
         if name is None:
@@ -31,30 +43,28 @@ def unfinished(cases: Sequence[Case], repeats: int, ended: Mapping[Key, Trial]) 
         trial = ended.get((name, repeat))
         return trial is None or not trial.is_settled or is_open(before[name], repeat)
 
-    return [
-        (case, repeat) for repeat in range(repeats) for case in cases if is_open(case.id, repeat)
-    ]
+    return [Job(spec, n) for n in range(repeats) for spec in specs if is_open(spec.id, n)]
 
 
 class Scheduler:
-    """Starts jobs in the order given, each once the case that it follows has ended."""
+    """Starts jobs in the order given, each once the job that it follows has ended."""
 
     def __init__(
         self,
-        crew: Crew,
+        executor: Executor,
         journal: Journal,
         jobs: Sequence[Job],
-        on_trial: Callable[[Case, Trial], None] = lambda case, trial: None,
+        on_trial: Callable[[Job, Trial], None],
     ) -> None:
         """`jobs` are all that `run` will be given."""
-        self._sequels: dict[Key, list[str]] = defaultdict(list)
-        for case, repeat in jobs:
-            if case.after:
-                self._sequels[case.after, repeat].append(case.id)
-        self._crew = crew
+        self._sequels: dict[Key, list[Job]] = defaultdict(list)
+        for job in jobs:
+            if job.spec.after:
+                self._sequels[job.spec.after, job.repeat].append(job)
+        self._executor = executor
         self._journal = journal
         self._on_trial = on_trial
-        self._wake = crew.changed
+        self._wake = executor.changed
         self._is_stopping = False
         self._ready: deque[Job] = deque()
         self._blocked: dict[Key, list[Job]] = defaultdict(list)
@@ -66,15 +76,13 @@ class Scheduler:
         """Sends nothing more. Replies on their way are paid for, so they are still recorded."""
         self.failure = self.failure or failure
         self._is_stopping = True
-        self._crew.stop()
+        self._executor.stop()
 
     async def run(self, jobs: Sequence[Job]) -> None:
-        pending = {(case.id, repeat) for case, repeat in jobs}
-        for case, repeat in jobs:
-            if case.after and (case.after, repeat) in pending:
-                self._blocked[case.after, repeat].append((case, repeat))
-            else:
-                self._ready.append((case, repeat))
+        pending = {job.key for job in jobs}
+        for job in jobs:
+            before = job.spec.after or "", job.repeat
+            (self._blocked[before] if before in pending else self._ready).append(job)
         try:
             while self._active or self._may_start():
                 self._wake.clear()
@@ -82,7 +90,7 @@ class Scheduler:
                     if not self._may_start():
                         await self._wake.wait()
                         break
-                    task = asyncio.create_task(self._attempt(*self._ready.popleft()))
+                    task = asyncio.create_task(self._attempt(self._ready.popleft()))
                     self._active.add(task)
                     task.add_done_callback(self._finished)
                 else:
@@ -93,7 +101,8 @@ class Scheduler:
             await asyncio.gather(*self._active, return_exceptions=True)
 
     def _may_start(self) -> bool:
-        return bool(self._ready) and not self._is_stopping and len(self._active) < self._crew.room
+        has_room = len(self._active) < self._executor.room
+        return has_room and bool(self._ready) and not self._is_stopping
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._active.discard(task)
@@ -101,47 +110,44 @@ class Scheduler:
             self.stop(task.exception())
         self._wake.set()
 
-    async def _attempt(self, case: Case, repeat: int) -> None:
-        earlier = trial = self._journal.trials.get((case.id, repeat))
-        # A settled case of a chain stands, as long as the state that it began from does.
-        if trial is None or not (case.after and trial.is_settled):
+    async def _attempt(self, job: Job) -> None:
+        earlier = trial = self._journal.trials.get(job.key)
+        # A settled job of a chain stands, as long as the state that it began from does.
+        if trial is None or not (job.spec.after and trial.is_settled):
             try:
-                trial = await self._play(case, repeat)
+                trial = await self._execute(job)
             except Stopped:
                 return
             except (SetupError, ChangedError):
                 raise
             except Exception as error:
-                trial = Trial(case.id, case.category, repeat, error=self._note_failure(error))
-            if earlier and earlier.state is not None and (case.id, repeat) in self._sequels:
+                cause = self._note_failure(error)
+                trial = Trial(job.spec.id, job.spec.category, job.repeat, error=cause)
+            if earlier and earlier.state is not None and job.key in self._sequels:
                 if trial.state is None:
-                    trial = earlier  # Later cases began from what it left, so that stands.
+                    trial = earlier  # Later jobs began from what it left, so that stands.
                 elif trial.state != earlier.state:
-                    self._restart_sequels(case.id, repeat)
+                    self._restart_sequels(job)
             self._journal.append(trial)
-        self._on_trial(case, trial)
-        self._ready.extendleft(reversed(self._blocked.pop((case.id, repeat), [])))
+        self._on_trial(job, trial)
+        self._ready.extendleft(reversed(self._blocked.pop(job.key, [])))
 
-    def _restart_sequels(self, name: str, repeat: int) -> None:
-        for sequel in self._sequels.get((name, repeat), ()):
-            self._restart_sequels(sequel, repeat)
-            self._journal.append(Restarted(sequel, repeat))
+    def _restart_sequels(self, job: Job) -> None:
+        for sequel in self._sequels.get(job.key, ()):
+            self._restart_sequels(sequel)
+            self._journal.append(Restarted(*sequel.key))
 
-    async def _play(self, case: Case, repeat: int) -> Trial:
-        state = None
-        if case.after is not None:
-            before = self._journal.trials.get((case.after, repeat))
-            if before is None or before.state is None:
-                raise BfclkitError(
-                    f"It starts from the state of {case.after}, which did not finish."
-                )
-            state = before.state
+    async def _execute(self, job: Job) -> Trial:
+        journal, state = self._journal, None
+        if (after := job.spec.after) is not None:
+            before = journal.trials.get((after, job.repeat))
+            if before is None or (state := before.state) is None:
+                raise BfclkitError(f"It starts from the state of {after}, which did not finish.")
         for _ in range(_MOST_INTERRUPTIONS):
-            recorded = self._journal.steps((case.id, repeat))
-            assignment = Assignment(case, repeat, state, recorded, self._journal.has_real_answers)
+            job = Job(job.spec, job.repeat, state, journal.steps(job.key), journal.has_real_answers)
             with contextlib.suppress(Interrupted):
-                return await self._crew.play(assignment, self._journal.append)
-        raise AgentError(f"The worker that played it died {_MOST_INTERRUPTIONS} times.")
+                return await self._executor.run(job, journal.append)
+        raise AgentError(f"The worker that ran it died {_MOST_INTERRUPTIONS} times.")
 
     def _note_failure(self, error: Exception) -> str:
         if not isinstance(error, BfclkitError):

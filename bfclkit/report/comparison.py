@@ -1,4 +1,4 @@
-"""A comparison as plain text."""
+"""The sections of a comparison."""
 
 from __future__ import annotations
 
@@ -6,91 +6,136 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from bfclkit.core.text import list_some
+from bfclkit._util.text import list_some
 from bfclkit.report import wording
-from bfclkit.report.terminal import cause_lines, paragraphs, table
+from bfclkit.report.blocks import Cell, Chart, Lines, Section, Table, Tiles
+from bfclkit.report.sections import as_text, causes_section
+
+Test = Mapping[str, Any]
 
 _MOST_IDS = 10
-_TEST_HEADINGS = ("change", "95% interval", "p (Holm)", "regressed", "fixed", "")
+_HEADINGS = ("Samples", "A", "B", "Change", "", "95% interval", "p (Holm)", "Regressed", "Fixed")
+_STYLES: dict[str, Any] = {"better": "good", "worse": "bad"}
 
 
-def comparison_text(comparison: Mapping[str, Any]) -> str:
-    if "comparisons" in comparison:
-        return _several_text(comparison)
-    rows: list[Sequence[str]] = [("category", "samples", "A", "B", *_TEST_HEADINGS)]
-    rows += [
+def comparison_sections(comparison: Test, is_brief: bool) -> list[Section]:
+    pairs = comparison.get("comparisons", [comparison])
+    return [
+        *(_of_two if len(pairs) == 1 else _of_several)(comparison, is_brief),
+        Section("", [Lines(list(_left_out(comparison, pairs)), "warning")], "notices"),
+        *(_settings(pair, number, len(pairs), is_brief) for number, pair in enumerate(pairs, 2)),
+    ]
+
+
+def _of_two(pair: Test, is_brief: bool) -> Iterator[Section]:
+    runs, verdict = [(side.upper(), pair[side]) for side in "ab"], wording.verdict(pair)
+    lines = [
+        f"{s}: {r['label']}, {wording.with_interval(r['accuracy'], r['interval'])}" for s, r in runs
+    ]
+    tiles = [
+        (
+            f"{s}: {r['label']}",
+            wording.percent(r["accuracy"]),
+            f"95% interval {wording.span(r['interval'])}",
+        )
+        for s, r in runs
+    ]
+    interval = f"95% interval {wording.signed_span(pair['interval'])}"
+    tiles.append(("B minus A", f"{wording.signed(pair['delta'])} points", interval))
+    yield Section("", [Lines(lines, "headline"), Tiles(tiles)], "headline")
+    found = [f"B against A: {verdict}. {wording.change(pair)}."]
+    yield Section("", [Lines(found, _STYLES.get(verdict, "neutral"))], "figures")
+    yield _by_category("By category", pair, is_brief)
+    if is_brief:
+        lists = {"Regressed": pair["regressions"], "Fixed": pair["fixes"]}
+        yield Section(
+            "", [Lines([f"{t}: {list_some(ids, _MOST_IDS)}" for t, ids in lists.items() if ids])]
+        )
+    for title, blocks, _ in causes_section(
+        "Why samples regressed", pair["regression_causes"], is_brief
+    ):
+        yield Section(title, [Lines([f"{title}:"] * is_brief), *blocks])
+    yield Section("", [Lines([f"{side} is {run['source']}" for side, run in runs])], "places")
+
+
+def _of_several(comparison: Test, is_brief: bool) -> Iterator[Section]:
+    pairs, shared = comparison["comparisons"], comparison["shared_samples"]
+    first = pairs[0]["a"]["label"]
+    lead = f"Each run (B) against the first, {first} (A), on {shared:,} shared samples."
+    tests = [(Cell(f"{number} {pair['b']['label']}"), pair) for number, pair in enumerate(pairs, 2)]
+    yield Section("Runs", [Lines([lead]), _changes("Run", tests)])
+    if not is_brief:
+        yield from (_by_category(f"By category: {p['b']['label']}", p, is_brief) for p in pairs)
+        return
+    rows = [
         (
             name,
+            _score(test["a"]),
+            *(
+                "*" * t["significant"] + _score(t["b"])
+                for t in (p["categories"][name] for p in pairs)
+            ),
+        )
+        for name, test in pairs[0]["categories"].items()
+    ]
+    table = Table(("Category", *(f"run {number + 1}" for number in range(len(pairs) + 1))), rows)
+    yield Section(
+        "", [table, Lines(["In brackets: 95% intervals. *: significantly unlike run 1."])]
+    )
+
+
+def _by_category(title: str, pair: Test, is_brief: bool) -> Section:
+    tests = [(Cell(name, selects=("category", name)), t) for name, t in pair["categories"].items()]
+    note = "Each interval stands alone. The p-values allow for testing every category."
+    return Section(title, [_changes("Category", tests), Lines([] if is_brief else [note])])
+
+
+def _changes(heading: str, tests: Sequence[tuple[Cell, Test]]) -> Table:
+    reach = max(abs(end) for _, test in tests for end in test["interval"])
+    rows: list[Sequence[Any]] = [
+        (
+            name._replace(tag=wording.verdict(test) if test["significant"] else ""),
             str(test["shared_samples"]),
             *(_score(test[side]) for side in "ab"),
-            *_test_cells(test),
+            wording.signed(test["delta"]),
+            Chart(test["delta"], test["interval"], wording.verdict(test), reach=reach),
+            wording.signed_span(test["interval"]),
+            wording.p_value(test["adjusted_p_value"]),
+            *(str(len(test[key])) for key in ("regressions", "fixes")),
         )
-        for name, test in comparison["categories"].items()
+        for name, test in tests
     ]
-    runs = [(side.upper(), comparison[side]) for side in "ab"]
-    causes = list(cause_lines(comparison["regression_causes"]))
-    lists = {"Regressed": comparison["regressions"], "Fixed": comparison["fixes"]}
-    return paragraphs(
-        [
-            f"{side}: {run['label']}, {wording.with_interval(run['accuracy'], run['interval'])}"
-            for side, run in runs
-        ],
-        [f"B against A: {wording.verdict(comparison)}.", f"{wording.change(comparison)}."],
-        table(rows, left=(0, len(rows[0]) - 1)),
-        [f"{title}: {list_some(ids, _MOST_IDS)}" for title, ids in lists.items() if ids],
-        ["Why samples regressed:", *causes] if causes else (),
-        _setting_lines(comparison, "Settings that differ:"),
-        wording.set_apart_lines(comparison),
-        [f"{side} is {run['source']}" for side, run in runs],
-    )
+    return Table((heading, *_HEADINGS), rows, minor=(1, 2, 3, 6, 8, 9))
 
 
-def _several_text(comparison: Mapping[str, Any]) -> str:
-    pairs: Sequence[Mapping[str, Any]] = comparison["comparisons"]
-    first = pairs[0]["a"]
-    runs = [
-        ("run", "accuracy", *_TEST_HEADINGS),
-        (f"1 {first['label']}", _score(first), *[""] * len(_TEST_HEADINGS)),
-        *(
-            (f"{number} {pair['b']['label']}", _score(pair["b"]), *_test_cells(pair))
-            for number, pair in enumerate(pairs, 2)
-        ),
-    ]
-    categories = [("category", *(f"run {number}" for number in range(1, len(pairs) + 2)))]
-    for name, test in pairs[0]["categories"].items():
-        tests = [pair["categories"][name] for pair in pairs]
-        cells = ("*" * other["significant"] + _score(other["b"]) for other in tests)
-        categories.append((name, _score(test["a"]), *cells))
-    return paragraphs(
-        [f"Each run against the first, on {comparison['shared_samples']:,} shared samples."],
-        table(runs, left=(0, len(runs[0]) - 1)),
-        [*table(categories), "In brackets: 95% intervals. *: significantly unlike run 1."],
-        *(
-            _setting_lines(pair, f"Settings in which run {number} differs:")
-            for number, pair in enumerate(pairs, 2)
-        ),
-        wording.set_apart_lines(comparison),
-    )
-
-
-def _score(side: Mapping[str, Any]) -> str:
+def _score(side: Test) -> str:
     low, high = side["interval"]
     return f"{side['accuracy']:.1%} ({low * 100:.0f}-{high * 100:.0f})"
 
 
-def _test_cells(test: Mapping[str, Any]) -> tuple[str, ...]:
-    return (
-        wording.signed(test["delta"]),
-        wording.signed_span(test["interval"]),
-        wording.p_value(test["adjusted_p_value"]),
-        str(len(test["regressions"])),
-        str(len(test["fixes"])),
-        wording.verdict(test) if test["significant"] else "",
-    )
+def _settings(pair: Test, number: int, count: int, is_brief: bool) -> Section:
+    title = "Settings that differ" if count == 1 else f"Settings in which run {number} differs"
+    if is_brief:
+        lines = [
+            f"  {name}: " + " -> ".join(json.dumps(value, ensure_ascii=False) for value in values)
+            for name, values in pair["settings"].items()
+        ]
+        return Section(title, [Lines([f"{title}:", *lines] if lines else [])])
+    settings = {"source": [pair[side]["source"] for side in "ab"], **pair["settings"]}
+    rows = [(name, *map(as_text, values)) for name, values in settings.items()]
+    return Section(title, [Table(("Setting", "A", "B"), rows, left=(0, 1, 2))], "settings")
 
 
-def _setting_lines(pair: Mapping[str, Any], title: str) -> Iterator[str]:
-    if pair["settings"]:
-        yield title
-    for name, values in pair["settings"].items():
-        yield f"  {name}: " + " -> ".join(json.dumps(v, ensure_ascii=False) for v in values)
+def _left_out(comparison: Test, pairs: Sequence[Test]) -> Iterator[str]:
+    if comparison.get("left_out"):
+        yield f"Left out: {comparison['left_out']:,} samples that some run has no answer to."
+    for pair in pairs:
+        for side in "ab":
+            if errors := pair["errors"][side]:
+                yield (
+                    f"Set apart: {len(errors):,} samples that ended in an error in {side.upper()} "
+                    f"({list_some(errors, 3)})."
+                )
+            if count := pair["unshared"][side]:
+                yield f"Left out: {count:,} samples that only {side.upper()} has."
+        yield from (f"Warning: {warning}" for warning in pair["warnings"])

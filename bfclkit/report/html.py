@@ -1,4 +1,4 @@
-"""One self-contained page for a run or a comparison, and their tables in a notebook.
+"""Drawing a report as one self-contained page, or as a notebook's output.
 
 Templates escape every value. The page's script is given text, and only ever sets `textContent`.
 """
@@ -12,12 +12,15 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from bfclkit.core import jsonio
-from bfclkit.core.text import printable
+from bfclkit._util import jsonio
+from bfclkit._util.text import printable
+from bfclkit.report.blocks import Section, Tiles, with_roles
 from bfclkit.report.explanation import message_parts
-from bfclkit.report.templating import TEMPLATES, new_environment
+
+TEMPLATES = Path(__file__).with_name("templates")
 
 # Conversations are packed, and unpacked on demand, so that the page opens at once.
 _SAMPLES_PER_PACK = 64
@@ -34,24 +37,14 @@ class Row:
     flips: bool = False
 
 
-def render_run(title: str, summary: Mapping[str, Any], rows: Iterable[Row]) -> bytes:
-    return _page("run.html.jinja", rows, title=title, summary=summary)
+def for_notebook(sections: Sequence[Section]) -> str:
+    shown = with_roles(sections, "headline", "gates", "notices", "figures")
+    return str(_environment().get_template("blocks.html.jinja").module.notebook(shown))
 
 
-def render_comparison(comparison: Mapping[str, Any], rows: Iterable[Row]) -> bytes:
-    return _page("comparison.html.jinja", rows, title="Comparison", comparison=comparison)
-
-
-def notebook_summary(summary: Mapping[str, Any]) -> str:
-    return str(_environment().get_template("parts.html.jinja").module.notebook_summary(summary))
-
-
-def notebook_comparison(comparison: Mapping[str, Any]) -> str:
-    parts = _environment().get_template("parts.html.jinja").module
-    return str(parts.notebook_comparison(comparison))
-
-
-def _page(template: str, rows: Iterable[Row], **values: Any) -> bytes:
+def render_page(
+    title: str, heading: str, sections: Sequence[Section], rows: Iterable[Row]
+) -> bytes:
     index, packs, remaining = [], [], iter(rows)
     while pack := list(islice(remaining, _SAMPLES_PER_PACK)):
         index += [_listed(row) for row in pack]
@@ -59,18 +52,20 @@ def _page(template: str, rows: Iterable[Row], **values: Any) -> bytes:
         packs.append(base64.b64encode(packed).decode())
     script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
     listing = jsonio.dumps({"perPack": _SAMPLES_PER_PACK, "rows": index}).decode()
-    page: str = (
-        _environment()
-        .get_template(template)
-        .render(
-            **values,
-            # Without "<", nothing in it can end its script element.
-            listing=listing.replace("<", "\\u003c"),
-            packs=packs,
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            style=(TEMPLATES / "page.css").read_text(encoding="utf-8"),
-        )
+    blocks = (block for section in sections for block in section.blocks)
+    template = _environment().get_template("page.html.jinja")
+    page: str = template.render(
+        title=title,
+        heading=heading,
+        tiles=[tile for block in blocks if isinstance(block, Tiles) for tile in block.tiles],
+        figures=with_roles(sections, "gates", "notices", "figures"),
+        settings=with_roles(sections, "settings"),
+        # Without "<", nothing in it can end its script element.
+        listing=listing.replace("<", "\\u003c"),
+        packs=packs,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        style=(TEMPLATES / "page.css").read_text(encoding="utf-8"),
     )
     return page.encode()
 
@@ -104,7 +99,13 @@ def _in_full(row: Row) -> dict[str, object]:
 
 @functools.cache
 def _environment() -> Any:
-    def shown(value: object) -> object:
-        return printable(value) if type(value) is str else value
+    import jinja2
 
-    return new_environment(autoescape=True, finalize=shown)
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )

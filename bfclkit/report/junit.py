@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
+from bfclkit._util.text import clip, printable
 from bfclkit.core.records import Trial
 from bfclkit.core.scorecard import Scorecard
-from bfclkit.core.text import clip, printable
 from bfclkit.report.wording import Summary
 
 _GATE_TAGS = {True: None, False: "failure", None: "error"}
@@ -29,9 +29,8 @@ def render_junit(runs: Sequence[tuple[Summary, Scorecard]]) -> bytes:
         for category, trials in card.by_category.items():
             tests = (_test_of(trial, trial.id in regressed) for trial in trials)
             _add_suite(root, f"{card.label}.{category}", tests)
-        if summary.get("official", {}).get("agreed") is False:
-            disagreement = "cross-check", "failure", summary["official"]["message"], 0.0
-            _add_suite(root, f"{card.label}.official", [disagreement])
+        for name, message in summary["failed_checks"].items():
+            _add_suite(root, f"{card.label}.checks", [(name, "failure", message, 0.0)])
         if card.doubts:
             _add_suite(
                 root, f"{card.label}.run", [("complete", "error", " ".join(card.doubts), 0.0)]

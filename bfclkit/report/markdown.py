@@ -1,45 +1,49 @@
-"""The Markdown report."""
+"""Drawing a report as Markdown, in which text from a model or a user stays text."""
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from bfclkit.core.text import clip, printable
-from bfclkit.report.comparison import comparison_text
-from bfclkit.report.templating import as_text, new_environment
+from bfclkit._util.text import clip, printable
+from bfclkit.report.blocks import Cell, Chart, Lines, Section, Table, with_roles
+from bfclkit.report.sections import as_text
 
 _MAX_FIELD_CHARACTERS = 3000
 _BAR_WIDTH = 20
-_WITHOUT_GROUND_TRUTH = {
-    "irrelevance": "no call",
-    "live_irrelevance": "no call",
-    "live_relevance": "any call",
-}
+_FORMS = {"plain": "{}", "headline": "**{}**", "warning": "> {}"}
 # An underscore inside a word means nothing. A colon or a dot can make a link of plain text.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
+Sample = tuple[str, Iterable[tuple[str, Any]]]
+"""A heading, and the named fields under it."""
+
 
 def render_markdown(
-    title: str, summary: Mapping[str, Any], details: Iterable[Mapping[str, Any]]
+    title: str, sections: Sequence[Section], lead: str, samples: Iterable[Sample]
 ) -> Iterator[str]:
-    template = _environment().get_template("report.md.jinja")
-    pieces: Iterator[str] = template.generate(title=title, summary=summary, details=details)
-    return pieces
+    yield f"# {title}\n\n## Overview\n\n{render_overview(sections)}"
+    yield from _drawn(with_roles(sections, "settings"))
+    yield f"## Samples\n\n{lead}\n"
+    for heading, fields in samples:
+        lines = (
+            f"{name + ':':<12}"
+            + clip(as_text(value), _MAX_FIELD_CHARACTERS).replace("\n", "\n" + " " * 12)
+            for name, value in fields
+            if value not in (None, "")
+        )
+        yield f"\n### {inline(heading)}\n\n" + code_block("\n".join(lines)) + "\n"
 
 
-def render_overview(summary: Mapping[str, Any]) -> str:
-    """All but the settings and the samples. It takes a comparison too."""
-    if "shared_samples" in summary:
-        return code_block(comparison_text(summary))
-    return str(_environment().get_template("overview.md.jinja").render(summary=summary))
+def render_overview(sections: Sequence[Section]) -> str:
+    """Draw all but the settings and the samples."""
+    return "".join(_drawn(with_roles(sections, "headline", "gates", "notices", "figures")))
 
 
-def inline(value: object) -> str:
-    """Text that stays text in a line or a table cell."""
-    return _MARKUP.sub(r"\\\g<0>", printable(" ".join(as_text(value).split())))
+def inline(text: str) -> str:
+    """Escape text for a line or a table's cell."""
+    return _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
 
 
 def code_block(text: str) -> str:
@@ -48,46 +52,23 @@ def code_block(text: str) -> str:
     return f"{fence}text\n{printable(text)}\n{fence}"
 
 
-def _bar(share: float) -> str:
-    filled = round(share * _BAR_WIDTH)
-    return "█" * filled + "░" * (_BAR_WIDTH - filled)
+def _drawn(sections: Iterable[Section]) -> Iterator[str]:
+    for section in sections:
+        yield f"## {inline(section.title)}\n\n" if section.title else ""
+        for block in section.blocks:
+            if isinstance(block, Lines):
+                form = _FORMS.get(block.style, "> **{}**")
+                yield from (form.format(inline(line)) + "\n\n" for line in block.lines)
+            elif isinstance(block, Table) and block.rows:
+                rule = ["---" if n in block.left else "--:" for n in range(len(block.headings))]
+                rows = [map(inline, block.headings), rule, *(map(_cell, row) for row in block.rows)]
+                yield "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n"
 
 
-def _sample_block(entry: Mapping[str, Any]) -> str:
-    details = entry["details"]
-    is_audit = "tool_score" in entry
-    is_conversation = entry["category"].startswith(("multi_turn", "memory", "web_search"))
-    fields: list[tuple[str, Any]] = [("Question", entry["question"])]
-    if is_audit:
-        calls = (f"{call['name']}({as_text(call['arguments'])})" for call in entry["predicted"])
-        fields.append(("Calls", "\n".join(calls) or "none"))
-    elif is_conversation and entry["predicted"]:
-        fields += [(f"Turn {n}", "\n".join(c)) for n, c in enumerate(entry["predicted"], 1) if c]
-    fields.append(
-        ("Last reply" if is_conversation or is_audit else "Prediction", entry["response"])
-    )
-    no_truth = _WITHOUT_GROUND_TRUTH.get(entry["category"])
-    expected = "\n".join(entry["expected"]) if is_audit else entry["expected"]
-    fields.append(("Expected", no_truth if expected is None else expected))
-    fields += [("Error type", entry["error_type"]), ("Reason", entry["reason"])]
-    fields += [
-        ("Differs", "{path}: {actual}, expected {expected}".format(**difference))
-        for difference in details.get("differences", ())
-    ]
-    fields += [("Not got", result) for result in details.get("missing_results", ())]
-    fields += [("Note", note) for note in entry["notes"]]
-    lines = (
-        f"{name + ':':<12}"
-        + clip(as_text(value), _MAX_FIELD_CHARACTERS).replace("\n", "\n" + " " * 12)
-        for name, value in fields
-        if value not in (None, "")
-    )
-    return code_block("\n".join(lines))
-
-
-@functools.cache
-def _environment() -> Any:
-    # HTML escaping does not fit Markdown: every value goes through `inline` or `code_block`.
-    environment = new_environment()
-    environment.filters.update(inline=inline, bar=_bar, sample_block=_sample_block)
-    return environment
+def _cell(cell: str | Cell | Chart) -> str:
+    if isinstance(cell, Chart):
+        filled = round(cell.value * _BAR_WIDTH)
+        return "" if cell.reach else "█" * filled + "░" * (_BAR_WIDTH - filled)
+    if isinstance(cell, Cell):
+        cell = cell.text + f" ({cell.tag})" * bool(cell.tag) + f": {cell.note}" * bool(cell.note)
+    return inline(cell)

@@ -1,108 +1,66 @@
-"""A summary as plain text."""
+"""Drawing a report as plain text."""
 
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from bfclkit.core.text import for_terminal, printable
-from bfclkit.report import audit, wording
-from bfclkit.report.wording import Summary
-
-_MOST_CAUSES = 6
-_PLACES = {
-    "run_dir": "Run",
-    "report_path": "Report",
-    "html_report_path": "Page",
-    "evaluation_report_path": "JSON",
-}
+from bfclkit._util.text import for_terminal, printable
+from bfclkit.report.blocks import Cell, Lines, Section, Table, with_roles
 
 
-def summary_text(summary: Summary) -> str:
-    if "category_metrics" not in summary:
-        return repr(dict(summary))
-    rows = [("category", "accuracy", "95% interval", "correct", "errors", "samples")]
-    rows += [
-        (
-            name,
-            wording.percent(metrics["accuracy"]),
-            wording.span(metrics["interval"]),
-            f"{metrics['correct']}/{metrics['total']}",
-            str(metrics["errors"]),
-            f"{metrics['samples_run']} of {metrics['samples_available']}",
-        )
-        for name, metrics in summary["category_metrics"].items()
-    ]
-    official, places = summary.get("official", {}), {**_PLACES, "score_dir": "Scores"}
+def as_plain_text(sections: Sequence[Section]) -> str:
+    """The gates come last, where a terminal leaves them in view."""
     return paragraphs(
-        [wording.headline(summary), *wording.estimate_lines(summary)],
-        table(rows),
-        *(
-            [*section.lines, *table(section.rows, section.left)]
-            for section in audit.sections(summary)
-        ),
-        wording.repeat_lines(summary["repeats"]) if summary["repeats"] else (),
-        _leaderboard_lines(summary),
-        _rank_lines(summary),
-        cause_lines(summary["causes"]),
-        [
-            *wording.problem_lines(summary),
-            *([official["message"]] if official.get("agreed") else ()),
-            *(f"{title}: {summary[key]}" for key, title in places.items() if summary.get(key)),
-        ],
-        map(wording.gate_line, summary["gates"]),
+        lines_of(with_roles(sections, "headline")),
+        *(lines_of([section]) for section in with_roles(sections, "figures")),
+        lines_of(with_roles(sections, "notices", "places")),
+        lines_of(with_roles(sections, "gates")),
     )
 
 
 def paragraphs(*groups: Iterable[str]) -> str:
-    """Groups of lines, with a blank line between those that have any."""
+    """Join groups of lines, with a blank line between those that have any."""
     return for_terminal("\n\n".join(filter(None, ("\n".join(group) for group in groups))))
 
 
-def table(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:
-    """The columns numbered in `left` are aligned to the left, and the others to the right."""
-    cells = [[printable(" ".join(cell.split())) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-
-    def padded(index: int, cell: str) -> str:
-        gap = " " * (widths[index] - _width(cell))
-        return cell + gap if index in left else gap + cell
-
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in cells]
-
-
-def cause_lines(causes: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    """The largest, and every one that is not the model's."""
-    if not causes:
-        return
-    shown = [c for n, c in enumerate(causes) if n < _MOST_CAUSES or c["side"] != "model"]
-    yield wording.cost_by_side(causes)
-    rows = [
-        (
-            f"{cause['points']:.2f}",
-            cause["side"],
-            cause["title"],
-            f"{cause['count']:,}, such as {cause['example']['sample_id']}",
-        )
-        for cause in shown
+def lines_of(sections: Iterable[Section]) -> list[str]:
+    return [
+        line
+        for section in sections
+        for block in section.blocks
+        if isinstance(block, Lines | Table)
+        for line in (block.lines if isinstance(block, Lines) else _table(block))
     ]
-    yield from (f"  {line}" for line in table(rows, left=(1, 2, 3)))
+
+
+def _table(table: Table) -> list[str]:
+    """Charts and notes are left out. A table without headings is indented."""
+    charts = table.chart_columns()
+    headings = [
+        [
+            heading[:1].lower() + heading[1:] if len(heading) > 1 else heading
+            for heading in table.headings
+        ]
+    ]
+    rows = [
+        [(n, _text(cell)) for n, cell in enumerate(row) if n not in charts]
+        for row in (*headings * bool(table.headings and table.rows), *table.rows)
+    ]
+    widths = [max(_width(text) for _, text in column) for column in zip(*rows, strict=True)]
+
+    def padded(cell: tuple[int, str], width: int) -> str:
+        gap = " " * (width - _width(cell[1]))
+        return cell[1] + gap if cell[0] in table.left else gap + cell[1]
+
+    indent = "" if table.headings else "  "
+    return [indent + "  ".join(map(padded, row, widths)).rstrip() for row in rows]
+
+
+def _text(cell: object) -> str:
+    text = f"{cell.text} ({cell.tag})".removesuffix(" ()") if isinstance(cell, Cell) else str(cell)
+    return printable(" ".join(text.split()))
 
 
 def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
-
-
-def _leaderboard_lines(summary: Summary) -> Iterator[str]:
-    if columns := wording.leaderboard_columns(summary):
-        yield "Leaderboard columns:"
-        yield from (f"  {column.name:<29} {column}" for column in columns)
-
-
-def _rank_lines(summary: Summary) -> Iterator[str]:
-    if standing := summary.get("leaderboard_rank"):
-        yield standing["message"]
-    if rows := wording.rank_rows(summary):
-        heading = ("column", "score", "rank", "next above", "next below")
-        yield from (f"  {line}" for line in table([heading, *rows], left=(0, 3, 4)))

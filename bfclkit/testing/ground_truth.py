@@ -7,17 +7,17 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from bfclkit.bfcl import categories
-from bfclkit.bfcl.categories import CATEGORIES
-from bfclkit.bfcl.data import Sample, is_prerequisite, of_release
-from bfclkit.bfcl.prompts import steps_per_turn
-from bfclkit.bfcl.simulators import public_functions, simulator_class
 from bfclkit.core.messages import Message
+from bfclkit.suites.bfcl.data import categories
+from bfclkit.suites.bfcl.data.benchmark import Sample, is_prerequisite, of_release
+from bfclkit.suites.bfcl.data.categories import CATEGORIES
+from bfclkit.suites.bfcl.handlers.prompts import steps_per_turn
+from bfclkit.suites.bfcl.simulators.instances import public_functions, simulator_class
 from bfclkit.testing.responses import chat_messages
 from bfclkit.testing.server import call_message, text_message
 from bfclkit.testing.source_text import as_source
 
-Call = tuple[str, dict[str, Any]]
+NamedCall = tuple[str, dict[str, Any]]
 
 _HINT = " Note that the provided function"
 _PROMPTED_RESULTS = "[{'role': 'tool'"
@@ -63,7 +63,7 @@ class GroundTruth:
         return text_message(f"[{', '.join(written)}]")
 
 
-def expected_calls(sample: Sample) -> list[Call]:
+def expected_calls(sample: Sample) -> list[NamedCall]:
     """Calls that a single-turn sample accepts, with the values that native tool calls carry."""
     category = CATEGORIES[sample["category"]]
     if category.kind != "calls":
@@ -121,7 +121,7 @@ def _likeness(sample: Sample, messages: list[Message], tools: list[Any]) -> tupl
     return len(own.intersection(_said(messages))), 2 * found - len(descriptions)
 
 
-def _next_calls(sample: Sample, messages: list[Message]) -> list[Call]:
+def _next_calls(sample: Sample, messages: list[Message]) -> list[NamedCall]:
     if CATEGORIES[sample["category"]].kind != "multi_turn":
         return expected_calls(sample)
     turn, step = -1, 0
@@ -136,7 +136,7 @@ def _next_calls(sample: Sample, messages: list[Message]) -> list[Call]:
     return [named_call(source, sample) for source in sources[step * at_once :][:at_once]]
 
 
-def named_call(source: str, sample: Sample) -> Call:
+def named_call(source: str, sample: Sample) -> NamedCall:
     """The ground truth has positional arguments, which a model's answer cannot have."""
     call: Any = ast.parse(source, mode="eval").body
     owners = (public_functions(simulator_class(name)) for name in sample["involved_classes"])

@@ -12,7 +12,7 @@ from typing import Any
 
 from aiohttp import web
 
-from bfclkit.core import jsonio
+from bfclkit._util import jsonio
 from bfclkit.core.messages import Message
 from bfclkit.testing import responses
 

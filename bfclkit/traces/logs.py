@@ -7,7 +7,7 @@ import re
 import warnings
 from typing import Any
 
-from bfclkit.core.text import show
+from bfclkit._util.text import show
 from bfclkit.traces.trace import Builder, UnreadableTrace, plain, read_arguments
 
 _ENTRY = re.compile(

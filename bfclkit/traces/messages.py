@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from bfclkit.core.text import show
+from bfclkit._util.text import show
 from bfclkit.traces.trace import Builder, UnreadableTrace, text_of
 
 _ROLES = {

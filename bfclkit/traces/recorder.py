@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ T = TypeVar("T")
 
 MARK = "__bfclkit_tool__"
 """The attribute of a wrapper that holds what it wraps."""
+WRAPPERS: weakref.WeakSet[Any] = weakref.WeakSet()
 
 _CONTEXT_TYPES = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime")
 
@@ -78,9 +80,14 @@ def failure_text(error: BaseException) -> str:
 
 
 def record(tool: T, name: str | None = None) -> T:
-    """Makes the calls of a tool part of the audit's trace. Outside an audit it changes nothing.
+    """Make the calls of a tool part of an audit's trace. Outside an audit, nothing changes.
 
-    `tool` is a function, sync or async, or an object with `name` and `run(parameters)`.
+    Args:
+        tool: A function, sync or async, or an object with `name` and `run(parameters)`.
+        name: The tool's name in the trace. By default, its own.
+
+    Returns:
+        What to give the agent in place of `tool`.
     """
     given: Any = tool
     if recording := _current.get():
@@ -140,6 +147,7 @@ def _wrapped(function: Callable[..., Any], name: str, tool: Any) -> Any:
     wrapper = call_async if inspect.iscoroutinefunction(function) else call_now
     wrapper.__name__ = name
     setattr(wrapper, MARK, tool)
+    WRAPPERS.add(wrapper)
     return wrapper
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from bfclkit.core import jsonio
+from bfclkit._util import jsonio
 from bfclkit.traces.messages import read_messages
 from bfclkit.traces.trace import Builder, UnreadableTrace, read_arguments, text_of
 

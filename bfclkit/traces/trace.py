@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from bfclkit.core import jsonio
+from bfclkit._util import jsonio
+from bfclkit._util.text import show
 from bfclkit.core.errors import BfclkitError
-from bfclkit.core.text import show
 
 ERROR_PREFIX = "[ERROR]"
 MAX_DEPTH = 64

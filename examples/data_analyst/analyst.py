@@ -5,7 +5,7 @@ bfclkit audit examples/data_analyst/cases.yaml --tools examples/data_analyst/ana
 
 from pathlib import Path
 
-from bfclkit.formats.expressions import Evaluator, parse_expression
+from bfclkit.parsing.expressions import Evaluator, parse_expression
 
 
 def read_file(path: str) -> str:

@@ -12,7 +12,7 @@ import pytest
 
 from bfclkit import Endpoint, load_results
 from bfclkit.testing import GroundTruth, Raw, call_message, text_message
-from tests.engine.replies import completion, delta, error, stream
+from tests.agents.replies import completion, delta, error, stream
 from tests.support import asked, cli, is_probe, on, outcomes, run
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -136,7 +136,9 @@ def test_a_default_that_is_refused_is_changed_and_recorded(serve, is_refused, ch
 )
 def test_remedies(serve, fault, remedy, monkeypatch):
     server = serve(lambda request: fault)
-    monkeypatch.setattr("bfclkit.agents.replicas.Replica.url", lambda *_: f"{server.url}/responses")
+    monkeypatch.setattr(
+        "bfclkit.agents.endpoint.replicas.Replica.url", lambda *_: f"{server.url}/responses"
+    )
     outcome = cli("run", "--model", "m", "--base-url", server.url.removesuffix("/v1"))
     assert (outcome.status, remedy in outcome.err) == (2, True)
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from bfclkit import Endpoint
-from bfclkit.core.records import Case
+from bfclkit.core.records import JobSpec
 from bfclkit.engine.capacity import Capacity
-from bfclkit.engine.order import longest_first
+from bfclkit.engine.scheduler import longest_first
 from bfclkit.testing import GroundTruth, Raw
-from tests.decisions.models import FAULT
+from tests.models import FAULT
 from tests.support import cli, dead_url, on, outcomes, read_rows, run
 
 
@@ -158,12 +158,12 @@ def test_replicas_share_a_run_and_a_dead_one_costs_nothing(serve, quick_retries)
 
 def test_long_chains_start_first_and_equal_prefixes_stand_together():
     cases = [
-        Case("a1", "c", prefix="a"),
-        Case("b1", "c", prefix="b"),
-        Case("a2", "c", prefix="a"),
-        Case("talk", "c", expected_requests=9),
-        Case("head", "c", expected_requests=2),
-        Case("tail", "c", after="head", expected_requests=15),
+        JobSpec("a1", "c", prefix="a"),
+        JobSpec("b1", "c", prefix="b"),
+        JobSpec("a2", "c", prefix="a"),
+        JobSpec("talk", "c", expected_requests=9),
+        JobSpec("head", "c", expected_requests=2),
+        JobSpec("tail", "c", after="head", expected_requests=15),
     ]
     assert [case.id for case in longest_first(cases)] == ["head", "tail", "talk", "a1", "a2", "b1"]
 

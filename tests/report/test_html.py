@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from bfclkit import compare, save_baseline
 from bfclkit.testing import GroundTruth, call_message
-from tests.decisions.models import FAULT, Model, ids, result_folder
+from tests.models import FAULT, Model, ids, result_folder
 from tests.support import CORPUS, cli, needs_corpus, run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

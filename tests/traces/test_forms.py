@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from bfclkit.traces.reading import read_turns
+from bfclkit.traces.readers import read_turns
 from bfclkit.traces.trace import UnreadableTrace
 
 REQUEST, ANSWER = "请求", "The answer."

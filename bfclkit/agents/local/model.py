@@ -13,12 +13,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bfclkit.agents.endpoint import Endpoint
+from bfclkit._util.files import cache_dir
+from bfclkit._util.hub import model_files
+from bfclkit._util.secrets import environment_without_secrets
+from bfclkit._util.text import say
+from bfclkit.agents.endpoint.settings import Endpoint
 from bfclkit.core.errors import SetupError
-from bfclkit.core.files import cache_dir
-from bfclkit.core.hub import model_files
-from bfclkit.core.secrets import environment_without_secrets
-from bfclkit.core.text import say
 
 REPOSITORY = "ibm-granite/granite-4.0-350m"
 REVISION = "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2"

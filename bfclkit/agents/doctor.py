@@ -1,0 +1,146 @@
+"""Checking the configuration, and trying what the endpoint can do."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bfclkit._util.blocking import run_blocking
+from bfclkit._util.secrets import without_secret_fields
+from bfclkit._util.text import list_some
+from bfclkit.agents.endpoint.client import EndpointClient, connect, with_remedy
+from bfclkit.agents.endpoint.config import Config
+from bfclkit.agents.endpoint.probes import ASK_WEATHER, WEATHER_TOOL
+from bfclkit.agents.endpoint.resolution import Resolved, resolve_endpoint
+from bfclkit.agents.endpoint.settings import Endpoint
+from bfclkit.agents.local import model as local
+from bfclkit.core.errors import BfclkitError, Rejection, TransientError
+from bfclkit.core.messages import Reply
+from bfclkit.core.records import Note
+from bfclkit.parsing.lenient import find_calls
+
+# Enough for the tools and history of an ordinary multi-turn sample.
+_CONTEXT_WANTED = 12_000
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    status: Literal["ok", "warn", "fail", "info"]
+    topic: str
+    text: str
+
+
+def diagnose(given: Endpoint, config: Config) -> Iterator[Diagnosis]:
+    """Show each setting's origin, then try each base URL with at most three chat requests."""
+    resolved = resolve_endpoint(given, config)
+    yield from _settings(resolved)
+    if key := config.variable("SERPAPI_API_KEY"):
+        yield Diagnosis("info", "web search", f"SerpAPI, with {key.origin}")
+    else:
+        yield Diagnosis("info", "web search", "keyless, so that web-search scores are estimates")
+    if not resolved.names_an_endpoint:
+        yield Diagnosis("info", "model", f"none is named, so {local.REPOSITORY} runs on this CPU")
+        return
+    endpoint = resolved.endpoint
+    if endpoint.base_url is None and endpoint.api_key is None:
+        yield Diagnosis("fail", "endpoint", "Add --base-url, or set OPENAI_API_KEY to use OpenAI.")
+        return
+
+    async def try_endpoint(replica: Endpoint) -> list[Diagnosis]:
+        return [finding async for finding in _probes(replica)]
+
+    for url in endpoint.urls:
+        yield from run_blocking(try_endpoint(replace(endpoint, base_url=url)))
+
+
+def _settings(resolved: Resolved) -> Iterator[Diagnosis]:
+    endpoint = resolved.endpoint
+    safe = {
+        "base_url": ", ".join(endpoint.public_urls),
+        "api_key": "set",
+        "headers": ", ".join(endpoint.headers or ()),
+        "extra_body": json.dumps(without_secret_fields(endpoint.extra_body)),
+    }
+    for name, origin in sorted(resolved.origins.items()):
+        yield Diagnosis("info", name, f"{safe.get(name, getattr(endpoint, name))}  ({origin})")
+    if resolved.names_an_endpoint and endpoint.api_key is None:
+        yield Diagnosis("info", "api_key", endpoint.key_origin)
+
+
+async def _probes(endpoint: Endpoint) -> AsyncIterator[Diagnosis]:
+    stated_context = None
+    async with connect(replace(endpoint, timeout=15)) as client:
+        try:
+            models = {model["id"]: model for model in await client.models()}
+        except BfclkitError as error:
+            is_down = isinstance(error, TransientError) and error.unreachable
+            yield Diagnosis(
+                "fail" if is_down or not endpoint.model else "warn", "models", str(error)
+            )
+            if is_down or not endpoint.model:
+                return
+        else:
+            endpoint = replace(endpoint, model=endpoint.model or next(iter(models), None))
+            listed = models.get(str(endpoint.model), {})
+            text = f"{endpoint.public_urls[0]} has {list_some(list(models), 10) or 'none'}"
+            yield Diagnosis("ok" if listed else "warn", "models", text)
+            sizes = {**listed, **listed["meta"]} if isinstance(listed.get("meta"), dict) else listed
+            names = ("max_model_len", "context_length", "n_ctx")
+            stated_context = next((sizes[n] for n in names if isinstance(sizes.get(n), int)), None)
+
+    notes: list[Note] = []
+    async with connect(endpoint, notes.append) as client:
+        try:
+            reply = await _ask(client, ASK_WEATHER)
+            yield Diagnosis("ok", "key and model", f"{endpoint.model} answers")
+            yield _tool_calls(reply)
+            reply = await _ask(client, "What is the weather in Paris, and in Tokyo? Look up both.")
+            count = len(reply.tool_calls)
+            text = f"asked about two cities, it made {count} in one reply"
+            yield Diagnosis("ok" if count > 1 else "warn", "parallel calls", text)
+            yield await _context(client, stated_context)
+        except BfclkitError as error:
+            yield Diagnosis("fail", "request", str(with_remedy(error)))
+    for change in (note.message for note in notes if note.kind == "changes"):
+        yield Diagnosis("warn", "requests", change)
+
+
+async def _ask(client: EndpointClient, question: str) -> Reply:
+    return await client.respond([{"role": "user", "content": question}], [WEATHER_TOOL])
+
+
+def _tool_calls(reply: Reply) -> Diagnosis:
+    if reply.tool_calls:
+        return Diagnosis("ok", "tool calls", f"it called {reply.tool_calls[0]['function']['name']}")
+    if find_calls(reply.text or "", [WEATHER_TOOL["function"]]):
+        text = "The call came as text: the server's tool-call parser looks wrong for this model."
+        return Diagnosis("fail", "tool calls", f"{text} Fix that, or use --mode prompt.")
+    return Diagnosis("warn", "tool calls", "It made no call where one fits. Try --mode prompt.")
+
+
+async def _context(client: EndpointClient, stated: int | None) -> Diagnosis:
+    too_small = "Multi-turn samples will overflow it, and count as wrong."
+    if stated is not None:
+        if stated < _CONTEXT_WANTED:
+            return Diagnosis("warn", "context length", f"{stated:,} tokens. {too_small}")
+        return Diagnosis("ok", "context length", f"{stated:,} tokens, as the server states")
+    try:
+        # Every tokenizer spends at least one token on a word.
+        reply = await _ask(
+            client, "Ignore this: " + "red blue " * (_CONTEXT_WANTED // 2) + "Say OK."
+        )
+    except Rejection as error:
+        if not isinstance(error.if_lasting, Reply):
+            return Diagnosis("warn", "context length", f"{error} {too_small}")
+        reply = error.if_lasting  # A blank reply has its count of tokens too.
+    if reply.input_tokens is None:
+        return Diagnosis("warn", "context length", "unknown: the server counts no tokens")
+    if reply.input_tokens < _CONTEXT_WANTED * 0.9:
+        text = (
+            f"Of about {_CONTEXT_WANTED:,} tokens it read {reply.input_tokens:,}, so that it seems "
+            "to cut prompts. For Ollama, raise OLLAMA_CONTEXT_LENGTH."
+        )
+        return Diagnosis("warn", "context length", text)
+    return Diagnosis("ok", "context length", f"at least {reply.input_tokens:,} tokens")

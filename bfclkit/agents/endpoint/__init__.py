@@ -1,0 +1,1 @@
+"""Models behind an HTTP server: their settings, the client, and the wire formats."""

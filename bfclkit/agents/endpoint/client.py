@@ -1,0 +1,227 @@
+"""The agent that talks to an endpoint. It makes one attempt; retrying is the engine's job."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
+
+from bfclkit._util import jsonio
+from bfclkit.agents.endpoint import endings
+from bfclkit.agents.endpoint.dialect import Dialect, negotiate
+from bfclkit.agents.endpoint.faults import Context, Fault
+from bfclkit.agents.endpoint.probes import ASK_WEATHER, SAY_OK, probe_request
+from bfclkit.agents.endpoint.replicas import Replica
+from bfclkit.agents.endpoint.served import ServedWatch
+from bfclkit.agents.endpoint.settings import Endpoint
+from bfclkit.agents.endpoint.transport import Response, Transport, open_transport
+from bfclkit.agents.endpoint.truncation import TruncationWatch
+from bfclkit.agents.endpoint.wire import DEFAULT_FORMAT, wire_format
+from bfclkit.core.errors import BfclkitError, EndpointError, Rejection, TransientError
+from bfclkit.core.messages import Message, Reply, Tool
+from bfclkit.core.records import Note, Served
+from bfclkit.core.repairs import PROMPT_CUT
+
+_UNEXPECTED_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+_LISTING_SECONDS = 3.0
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    endpoint: Endpoint,
+    on_note: Callable[[Note], None] = lambda note: None,
+    earlier: Served | None = None,
+) -> AsyncIterator[EndpointClient]:
+    """Open a client. With `earlier`, it records what is served, and refuses any other model."""
+    async with open_transport(endpoint) as transport:
+        client = EndpointClient(endpoint, transport, on_note, earlier or Served())
+        if earlier is not None:
+            await client.check_listing()
+        yield client
+
+
+class EndpointClient:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        transport: Transport,
+        on_note: Callable[[Note], None],
+        earlier: Served,
+    ) -> None:
+        self._endpoint = endpoint
+        self._transport = transport
+        self._replicas = transport.replicas
+        self._on_note = on_note
+        self._served = ServedWatch(str(endpoint.model), earlier, on_note)
+        self._truncation = TruncationWatch()
+        dialect = Dialect(endpoint.api or DEFAULT_FORMAT, endpoint.request_fields())
+        self._dialect = dialect.streamed() if endpoint.stream else dialect
+        self._answered_in: Dialect | None = None
+        self._negotiating = asyncio.Lock()
+        self._is_negotiated = False
+        self._is_unlisted = False
+        """Whether the server was not yet up when its list of models was asked for."""
+        self._settings_remedy = ""
+        self._endings = {replica.name: endings.Endings(on_note) for replica in self._replicas.all}
+
+    def choose(self, failed: Sequence[int]) -> int:
+        return self._replicas.choose(failed)
+
+    async def respond(self, messages: list[Message], tools: list[Tool]) -> Reply:
+        return await self.request(self.choose(()), messages, tools)
+
+    async def request(self, server: int, messages: list[Message], tools: list[Tool]) -> Reply:
+        replica = self._replicas.all[server]
+        while True:
+            dialect, start = self._dialect, time.perf_counter()
+            outcome, was_streamed = await self._exchange(replica, dialect, messages, tools)
+            if isinstance(outcome, Reply):
+                outcome.latency = time.perf_counter() - start
+                return await self._checked(outcome, replica, was_streamed, bool(tools))
+            await self._adapt(dialect, outcome, replica, bool(tools))
+            if dialect is self._dialect:
+                if outcome.status >= 500:
+                    replica.failed()
+                raise outcome.to_error(self._context(replica, messages))
+
+    async def probe(self, server: int, *, with_tool: bool) -> Reply:
+        try:
+            try:
+                return await self.request(server, *probe_request(SAY_OK, with_tool))
+            except Rejection as error:
+                if not with_tool or not isinstance(error.if_lasting, Reply):
+                    raise
+            # Some models say nothing unless they can call a tool.
+            return await self.request(server, *probe_request(ASK_WEATHER, with_tool))
+        except Rejection:
+            self._replicas.all[server].failed()
+            raise
+
+    async def models(self, server: int = 0) -> list[dict[str, Any]]:
+        replica = self._replicas.all[server]
+        response = await self._send(replica, "models")
+        with contextlib.suppress(*_UNEXPECTED_SHAPE):
+            if response.status == 200:
+                listed = jsonio.loads(response.text)["data"]
+                return [{**model, "id": str(model["id"])} for model in listed]
+        raise with_remedy(self._fault(response).to_error(self._context(replica)))
+
+    async def check_listing(self) -> None:
+        """Learn which weights each replica serves, where it says so."""
+
+        async def check(server: int) -> None:
+            try:
+                listing = await asyncio.wait_for(self.models(server), _LISTING_SECONDS)
+            except (EndpointError, asyncio.TimeoutError) as error:
+                if isinstance(error, TransientError) and (error.unavailable or error.unreachable):
+                    self._is_unlisted = True
+            else:
+                self._served.see_listing(self._transport.redactor.data(listing))
+
+        await asyncio.gather(*map(check, range(len(self._replicas.all))))
+
+    async def _send(self, replica: Replica, path: str, body: bytes | None = None) -> Response:
+        try:
+            return await self._transport.send(replica, path, body)
+        except TransientError as error:
+            if len(self._replicas.all) > 1 and not error.unreachable and replica.is_resting:
+                warning = f"The replica {replica.name} could not be reached at times."
+                self._on_note(Note("warnings", warning))
+            raise
+
+    async def _exchange(
+        self, replica: Replica, dialect: Dialect, messages: list[Message], tools: list[Tool]
+    ) -> tuple[Reply | Fault, bool]:
+        """Send a request in a dialect. Return its outcome, and whether that was streamed."""
+        api, repairs = wire_format(dialect.api), list[str]()
+        body = jsonio.dumps(api.body(messages, tools, dialect.fields))
+        response = await self._send(replica, api.path, body)
+        payload, is_stream = None, response.is_stream
+        try:
+            payload = (
+                api.join(response.events(), repairs) if is_stream else jsonio.loads(response.text)
+            )
+            if response.status != 200 or payload.get("error"):
+                return self._fault(response, payload), is_stream
+            if dialect.fields.get("n", 1) != 1:  # The later choices are then other answers.
+                del payload["choices"][1:]
+            reply = api.reply(payload, len(messages), repairs)
+        except _UNEXPECTED_SHAPE:
+            return self._fault(response, payload or ("an incomplete reply" * is_stream)), is_stream
+        self._served.see_reply(self._transport.redactor.data(payload.get("model")))
+        if self._truncation.is_cut(body, reply.input_tokens):
+            reply.notes.append(PROMPT_CUT)
+        return reply, is_stream
+
+    async def _checked(
+        self, reply: Reply, replica: Replica, was_streamed: bool, with_tool: bool
+    ) -> Reply:
+        """Return a reply that is the model's whole answer, and raise `Rejection` for any other."""
+        self._answered_in = self._dialect
+        if self._is_unlisted:
+            async with self._negotiating:
+                if self._is_unlisted:
+                    await self.check_listing()
+                    self._is_unlisted = False
+        question = ASK_WEATHER if reply.tool_calls else SAY_OK
+        probe = functools.partial(self._try, replica, self._dialect, with_tool, question)
+        if not await self._endings[replica.name].is_sound(reply, was_streamed, probe):
+            raise endings.unfinished(reply, replica.name)
+        if reply.is_blank:
+            raise endings.blank(reply, replica.name)
+        replica.answered()
+        return reply
+
+    async def _adapt(self, used: Dialect, fault: Fault, replica: Replica, with_tool: bool) -> None:
+        """Change the dialect, if the server refuses something that every request holds."""
+        if used is not self._dialect:  # Another request has changed it already.
+            return
+        if adjustment := used.adjusted(fault, has_worked=used is self._answered_in):
+            self._dialect, change = adjustment
+            self._on_note(Note("changes", change))
+            return
+        if fault.status not in (400, 422) or fault.remedy(self._context(replica)):
+            return
+
+        async def takes(dialect: Dialect, with_tool: bool) -> bool:
+            return await self._try(replica, dialect, with_tool) is not None
+
+        async with self._negotiating:
+            if self._answered_in is None and not self._is_negotiated and not fault.is_about_account:
+                self._is_negotiated = True
+                found = await negotiate(used, with_tool, takes)
+                self._settings_remedy = found.remedy
+                self._dialect = found.dialect if found.changes else self._dialect
+                for change in found.changes:
+                    self._on_note(Note("changes", change))
+
+    async def _try(
+        self, replica: Replica, dialect: Dialect, with_tool: bool, question: str = SAY_OK
+    ) -> Reply | None:
+        with contextlib.suppress(TransientError):
+            outcome, _ = await self._exchange(replica, dialect, *probe_request(question, with_tool))
+            return outcome if isinstance(outcome, Reply) else None
+        return None
+
+    def _context(self, replica: Replica, history: Sequence[Message] = ()) -> Context:
+        sent = self._dialect.settings()
+        hint = self._settings_remedy or (sent and f"Check what each request has: {sent}.")
+        return Context(replica.name, self._endpoint.key_origin, history, hint)
+
+    def _fault(self, response: Response, payload: Any = None) -> Fault:
+        redactor = self._transport.redactor
+        try:
+            said = redactor.data(payload or jsonio.loads(response.text), is_error=True)
+        except _UNEXPECTED_SHAPE:
+            said = redactor.error(response.text[:5000])
+        return Fault.read(response.status, said, response.headers)
+
+
+def with_remedy(error: BfclkitError) -> BfclkitError:
+    """Add the remedy to an error's text, where no retry will follow."""
+    if isinstance(error, Rejection) and error.remedy:
+        error.args = (f"{error} {error.remedy}",)
+    return error

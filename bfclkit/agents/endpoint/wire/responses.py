@@ -1,0 +1,124 @@
+"""OpenAI's Responses wire format, translated from and to chat messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from bfclkit.agents.endpoint.wire.replies import read_message, token_count
+from bfclkit.core.messages import Message, Reply, Tool
+
+# Where an assistant message keeps the server's own items, reasoning included, to send them back.
+_ITEMS = "response_items"
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class Responses:
+    path = "responses"
+
+    def body(self, messages: list[Message], tools: list[Tool], fields: dict[str, Any]) -> Any:
+        body = {"input": [item for message in messages for item in _items(message)], **fields}
+        body.pop("stream_options", None)
+        for limit in ("max_tokens", "max_completion_tokens"):
+            if limit in body:
+                body["max_output_tokens"] = body.pop(limit)
+        if "reasoning_effort" in body:
+            body["reasoning"] = {
+                **body.get("reasoning", {}),
+                "effort": body.pop("reasoning_effort"),
+            }
+        if tools:
+            # This API would otherwise make schemas strict, and every parameter required.
+            body["tools"] = [{"type": "function", "strict": False, **t["function"]} for t in tools]
+        return body
+
+    def reply(self, payload: dict[str, Any], position: int, repairs: list[str]) -> Reply:
+        items = payload["output"]
+        texts = [
+            part.get("text") or part.get("refusal") or ""
+            for item in items
+            if item["type"] == "message"
+            for part in item.get("content") or ()
+        ]
+        message = {"content": "".join(texts) if texts else None, _ITEMS: items}
+        calls = [
+            {"id": item.get("call_id"), "name": item["name"], "arguments": item.get("arguments")}
+            for item in items
+            if item["type"] == "function_call"
+        ]
+        if calls:
+            message["tool_calls"] = calls
+        reason = (payload.get("incomplete_details") or {}).get("reason", "")
+        usage = payload.get("usage") or {}
+        ending = "tool_calls" if calls else "stop"
+        if reason or payload.get("status") == "incomplete":
+            ending = reason or "length"
+        elif payload.get("status") not in (None, "completed"):
+            ending = str(payload["status"])
+        reply = read_message(message, position, ending, repairs)
+        reply.input_tokens = token_count(usage.get("input_tokens"))
+        reply.output_tokens = token_count(usage.get("output_tokens"))
+        return reply
+
+    def join(self, events: Iterable[Any], repairs: list[str]) -> Any:
+        items: dict[Any, dict[str, Any]] = {}
+        for event in events:
+            kind = event.get("type") if isinstance(event, dict) else None
+            if kind in _LAST_EVENTS:
+                response, streamed = event["response"], list(items.values())
+                if _substance(streamed) > _substance(response.get("output") or []):
+                    repairs.append("items_only_in_events")
+                    return response | {"output": streamed}
+                return response
+            if kind == "error" or (isinstance(event, dict) and event.get("error")):
+                return {"error": event.get("error") or event}
+            if kind:
+                _take_in(kind.removeprefix("response."), event, items)
+        return None
+
+
+def _take_in(kind: str, event: dict[str, Any], items: dict[Any, dict[str, Any]]) -> None:
+    """Build the output's items from one of the events before the last."""
+    given = event.get("item") or {}
+    key = given.get("id") or event.get("item_id") or event.get("output_index", len(items))
+    if kind in ("output_item.added", "output_item.done"):
+        # Gateways give several calls one index.
+        if items.get(key, given).get("call_id") != given.get("call_id"):
+            key = key, given.get("call_id")
+        items[key] = items.get(key, {}) | {name: v for name, v in given.items() if v or v == []}
+    elif kind.startswith("function_call_arguments.") and items:
+        call = items.get(key) or next(reversed(items.values()))
+        call["arguments"] = event.get("arguments") or call.get("arguments", "") + event.get(
+            "delta", ""
+        )
+    elif kind == "output_text.delta":
+        message = items.setdefault(key, {"type": "message", "role": "assistant"})
+        if not message.get("content"):
+            message["content"] = [{"type": "output_text", "text": ""}]
+        message["content"][-1]["text"] += event["delta"]
+
+
+def _substance(items: list[dict[str, Any]]) -> tuple[int, int, bool]:
+    """How much of an answer the items hold: calls, calls with arguments, and text."""
+    calls = [item for item in items if item.get("type") == "function_call"]
+    has_text = any(item.get("type") == "message" and item.get("content") for item in items)
+    return len(calls), sum(bool(call.get("arguments")) for call in calls), has_text
+
+
+def _items(message: Message) -> Iterator[dict[str, Any]]:
+    if _ITEMS in message:
+        yield from message[_ITEMS]
+    elif message["role"] == "tool":
+        call_id, output = message["tool_call_id"], message["content"]
+        yield {"type": "function_call_output", "call_id": call_id, "output": output}
+    else:
+        if message.get("content") is not None:
+            yield {"role": message["role"], "content": message["content"]}
+        for call in message.get("tool_calls") or ():
+            name, arguments = call["function"]["name"], call["function"]["arguments"]
+            yield {
+                "type": "function_call",
+                "call_id": call["id"],
+                "name": name,
+                "arguments": arguments,
+            }

@@ -1,0 +1,1 @@
+"""The user's own agents, and the threads that their code runs on."""

@@ -1,0 +1,193 @@
+"""What comparisons, explanations, gates and reports need of a run, whatever its kind."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bfclkit.agents.endpoint.served import mixture_of
+from bfclkit.analysis.causes import Cause, cause_of_trial
+from bfclkit.analysis.summary import figures
+from bfclkit.analysis.usage import cost_of, quantile
+from bfclkit.core.errors import InputError
+from bfclkit.core.messages import Message, Tool
+from bfclkit.core.records import Trial, Verdict
+from bfclkit.core.scorecard import Scorecard
+from bfclkit.store.journal import Journal
+from bfclkit.store.manifest import Manifest
+
+ENDED_EARLY = "ended_early"
+"""In a manifest's `decisions` and in a summary: why a run was ended on purpose."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a person needs to check a verdict."""
+
+    tools: list[Tool] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    """The whole conversation, with each reply as it came."""
+    request_length: int = 0
+    """How many of the messages were in the first request."""
+    expected_lines: list[str] = field(default_factory=list)
+    actual_lines: list[str] = field(default_factory=list)
+    differences: list[dict[str, str]] = field(default_factory=list)
+    """Each has a `path`, and what is `actual` and `expected` there."""
+
+
+class RunData(ABC):
+    """A stored run, a folder of result files, or a baseline file."""
+
+    kind: str
+    place: Path
+    data_hashes: Mapping[str, str]
+    """By category, where they are known."""
+    knows_faults = True
+    is_random_choice = False
+    """Whether the samples that it lacks were left out by chance alone."""
+    has_test_cases = False
+    """Whether each sample is a test that must hold, and not one draw of many."""
+
+    @property
+    @abstractmethod
+    def scorecard(self) -> Scorecard: ...
+
+    @abstractmethod
+    def cause(self, verdict: Verdict) -> Cause:
+        """Return the one cause of a wrong answer."""
+
+    def fault(self, trial: Trial) -> str | None:
+        """Name the fault of the set-up that decided a trial, whether it failed or passed by it."""
+        if trial.verdict is None or trial.verdict.correct:
+            return None
+        cause = self.cause(trial.verdict)
+        return cause.name if cause.side == "set-up" else None
+
+    def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
+        """Return those of a baseline's trials that this one was meant to cover."""
+        return trials
+
+    def require_answers(self) -> None:
+        if all(trial.verdict is None for trial in self.scorecard.trials):
+            raise InputError(
+                f"Every sample of {self.place} ended in an error. Resume that run, "
+                "or name an earlier one by its folder."
+            )
+
+    def summary(self) -> dict[str, Any]:
+        """Return its figures as plain data. Each suite adds its own."""
+        return {"suite": self.kind, **figures(self.scorecard, self.cause)}
+
+    def detail(self, trial: Trial) -> dict[str, Any]:
+        """Return an entry of `detailed_results`. Each suite fills in the question and answer."""
+        verdict = trial.verdict
+        return {
+            "sample_id": trial.id,
+            "category": trial.category,
+            "repeat": trial.repeat,
+            "status": trial.status,
+            "refused": trial.unanswerable is not None,
+            "success": bool(verdict),
+            "score": float(bool(verdict)),
+            "question": "",
+            "predicted": None,
+            "expected": None,
+            "response": None,
+            "error_type": None if verdict is None else verdict.error_type,
+            "cause": None if verdict is None or verdict.correct else self.cause(verdict).name,
+            "reason": trial.error if verdict is None else verdict.reason,
+            "details": {} if verdict is None else verdict.details,
+            "notes": [] if verdict is None else verdict.notes,
+            "execution_time": trial.seconds,
+        }
+
+    def evidence(self, trial: Trial, detail: Mapping[str, Any], *, exact: bool) -> Evidence:
+        """Return a trial's conversation. Unless `exact`, its standard wording may be left out."""
+        return Evidence()
+
+    def explained(
+        self, trial: Trial, detail: Mapping[str, Any], *, exact: bool = False
+    ) -> dict[str, Any]:
+        """Return a trial's `detail` with its evidence and its cause."""
+        cause = cause_of_trial(trial, self.cause)
+        evidence = self.evidence(trial, detail, exact=exact)
+        return {**detail, **vars(evidence), "diagnosis": cause and vars(cause)}
+
+    def shown_fields(self, detail: Mapping[str, Any]) -> list[tuple[str, Any]]:
+        """List what a report shows of a trial between its question and its verdict."""
+        return []
+
+
+class StoredRun(RunData):
+    """A run that is stored as a manifest and a journal."""
+
+    def __init__(self, folder: Path, manifest: Manifest | None = None) -> None:
+        self.place = folder
+        self.manifest = manifest or Manifest.load(folder)
+        if self.manifest.kind != self.kind:
+            raise InputError(f"{folder} holds a run of {self.manifest.kind}, not of {self.kind}.")
+        self.data_hashes = self.manifest.data_hashes
+        self.journal = Journal(folder)
+        self.mode: str = self.manifest.identity["mode"]
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {
+            ENDED_EARLY: None,
+            **self.manifest.decisions,
+            "usage": self._usage(),
+            "request_changes": self.manifest.changes,
+            "created": self.manifest.created,
+            "run_dir": str(self.place),
+            "report_path": None,
+            "html_report_path": None,
+        }
+
+    def why_no_baseline(self) -> str | None:
+        """Say why its label cannot stand for it in a gate, if that is so."""
+        card = self.scorecard
+        if card.overall.errors or card.doubts or self.manifest.decisions.get(ENDED_EARLY):
+            return "is unfinished"
+        return "did not pass its own gate" if self.manifest.open_gates else None
+
+    def warn(self, warning: str) -> None:
+        self.scorecard.warnings.append(warning)
+        self.manifest.warnings.append(warning)
+        self.manifest.save(self.place)
+
+    def _planned_trials(self) -> list[Trial]:
+        """List every trial. One that was never asked is an error, unless that was on purpose."""
+        unasked, manifest = "It was not asked: the run stopped first.", self.manifest
+        is_cut_short = bool(manifest.decisions.get(ENDED_EARLY))
+        return [
+            trial or Trial(name, category, repeat, error=unasked)
+            for category, names in manifest.planned.items()
+            for name in names
+            for repeat in range(manifest.repeats)
+            if (trial := self.journal.trials.get((name, repeat))) is not None or not is_cut_short
+        ]
+
+    def _scorecard_of(self, trials: list[Trial], warnings: Sequence[str] = ()) -> Scorecard:
+        manifest = self.manifest
+        settings = {**manifest.identity, **manifest.options, "repeats": manifest.repeats}
+        doubts = [f"The run stopped early. {manifest.stopped}"] if manifest.stopped else []
+        doubts += filter(None, [mixture_of(manifest.served_models)])
+        refusals = [trial.unanswerable for trial in trials if trial.unanswerable]
+        if refusals and not self.journal.has_replies():
+            doubts.append(f"The server answered no sample. It said: {refusals[0]}")
+        known = {name: value for name, value in settings.items() if value is not None}
+        warnings = [*doubts, *manifest.caveats, *manifest.warnings, *warnings]
+        return Scorecard(manifest.label, trials, manifest.sizes, known, warnings, doubts=doubts)
+
+    def _usage(self) -> dict[str, Any]:
+        tokens = self.journal.input_tokens, self.journal.output_tokens
+        latencies, prices = sorted(self.journal.latencies), self.manifest.options.get("prices")
+        return {
+            "input_tokens": tokens[0],
+            "output_tokens": tokens[1],
+            "cost": cost_of(*tokens, prices),
+            "latency_p50": quantile(latencies, 0.5),
+            "latency_p95": quantile(latencies, 0.95),
+        }

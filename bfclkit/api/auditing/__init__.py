@@ -1,1 +1,0 @@
-"""Audits of users' own cases, from their options to their stored runs."""

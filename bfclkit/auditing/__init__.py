@@ -1,1 +1,0 @@
-"""Users' own cases: their format, their checks, the judge, and the lint for tools."""

@@ -1,1 +1,0 @@
-"""The benchmark: its data, requests, checkers, leaderboard and official files."""

@@ -1,0 +1,32 @@
+"""`bfclkit compare`."""
+
+from __future__ import annotations
+
+import argparse
+
+from bfclkit._util.text import say
+from bfclkit.cli import flags, output
+from bfclkit.suites.bfcl.options import FileOptions
+
+HELP = "say whether a run is better than another"
+
+
+def register(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", metavar="RUN", nargs="+", help=f"two or more: {flags.ANY_RUN}, or a baseline file")
+    add("--category", metavar="C[,C...]", action="append", help="default: all that they share")
+    add("--html", metavar="FILE", help="also write the comparison as one page")
+    flags.add_options(parser, FileOptions)
+    flags.add_json(parser)
+
+
+def handle(arguments: argparse.Namespace) -> int:
+    from bfclkit.api.comparison import compare
+
+    comparison = compare(
+        *arguments.runs, category=arguments.category, **flags.options_of(arguments)
+    )
+    output.show_comparison(comparison, as_json=arguments.json)
+    if arguments.html:
+        say(f"Page: {comparison.to_html(arguments.html)}")
+    return output.DONE

@@ -1,0 +1,32 @@
+"""`bfclkit lint`."""
+
+from __future__ import annotations
+
+import argparse
+
+from bfclkit._util.text import for_terminal
+from bfclkit.cli import flags, output
+
+HELP = "find what misleads a model in tools' definitions"
+
+
+def register(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 1 if anything was found."
+    add = parser.add_argument
+    add("tools", metavar="TOOLS", help="module:name, or a JSON, JSON Lines or YAML file")
+    add("--ignore", metavar="RULE[,RULE...]", action="append", default=[], help="leave these out")
+    flags.add_json(parser)
+
+
+def handle(arguments: argparse.Namespace) -> int:
+    import msgspec
+
+    from bfclkit.suites.audit.tools.lint import lint_tools
+
+    ignored = [rule.strip() for rules in arguments.ignore for rule in rules.split(",")]
+    with output.kept_for_the_result():
+        findings = lint_tools(arguments.tools, ignored)
+    count = f"{len(findings) or 'No'} finding{'s' * (len(findings) != 1)}."
+    text = for_terminal("\n".join([*map(str, findings), count]))
+    output.print_result({"findings": msgspec.to_builtins(findings)}, text, as_json=arguments.json)
+    return output.CHECK_FAILED if findings else output.DONE

@@ -1,1 +1,0 @@
-"""The syntaxes in which models write calls. Text is parsed here, never evaluated."""

@@ -1,0 +1,1 @@
+"""Reading calls from text, in each syntax that models write. Nothing is evaluated."""

@@ -1,0 +1,43 @@
+"""A reply in BFCL's prompting protocol, in any of its return formats."""
+
+from __future__ import annotations
+
+from bfclkit.core.messages import ToolCall
+from bfclkit.parsing.errors import Undecodable
+from bfclkit.parsing.json_calls import parse_json_list
+from bfclkit.parsing.python_calls import parse_python_calls
+from bfclkit.parsing.scanner import blocks
+from bfclkit.parsing.source_calls import parse_java_call, parse_javascript_call
+
+# What Python's own parsers and operators raise on text that is malformed or too large.
+PARSE_FAILURES = (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError)
+
+
+def bracketed(text: str) -> str:
+    """BFCL forgives bare backticks and missing outer brackets, and nothing else."""
+    text = text.strip("`\n ")
+    text = text if text.startswith("[") else "[" + text
+    return text if text.endswith("]") else text + "]"
+
+
+def parse_prompted(text: str, syntax: str = "python", *, tagged: bool = False) -> list[ToolCall]:
+    text = bracketed(text)
+    if tagged:
+        inside = next(blocks(text, "<TOOLCALL>", "</TOOLCALL>"), None)
+        if inside is None:
+            raise Undecodable("it has no <TOOLCALL> section")
+        text = inside.strip()
+    try:
+        if syntax == "python":
+            return parse_python_calls(text)
+        if syntax == "java":
+            return parse_java_call(text[1:-1])
+        if syntax == "javascript":
+            return parse_javascript_call(text[1:-1])
+        if syntax == "json":
+            return parse_json_list(text)
+        from bfclkit.parsing.xml_calls import parse_xml_calls
+
+        return parse_xml_calls(text, verbose=syntax == "verbose_xml")
+    except PARSE_FAILURES as error:
+        raise Undecodable(getattr(error, "msg", None) or str(error) or "it is too deep") from None

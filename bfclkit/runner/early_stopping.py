@@ -1,0 +1,123 @@
+"""Asking in an order, and in stages, that let a run end as soon as its answer is known."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from tqdm import tqdm
+
+from bfclkit.analysis.comparison import answered
+from bfclkit.analysis.run_data import RunData
+from bfclkit.analysis.statistics.sequential import DropWatch
+from bfclkit.analysis.summary import by_sample
+from bfclkit.core.records import Job, Trial
+from bfclkit.core.scorecard import Tally
+from bfclkit.store.journal import Journal
+from bfclkit.store.manifest import Manifest
+
+
+class EarlyStopping:
+    """Orders a run's jobs, and ends it on a certain drop or after a stage that falls short."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        journal: Journal,
+        jobs: Sequence[Job],
+        baseline: RunData | None = None,
+        stages: Sequence[Collection[str]] = (),
+        threshold: float = 0.0,
+    ) -> None:
+        planned = [name for names in manifest.planned.values() for name in names]
+        self._journal = journal
+        self._repeats = range(manifest.repeats)
+        self._stages = [stage for stage in stages if len(stage) < len(planned)]
+        self._threshold = threshold
+        self._has_fallen_short: str | None = None
+
+        scores = _scores(baseline.scorecard.trials) if baseline else {}
+        # The watch needs a random order, which only the last stage has.
+        earlier = self._stages[-1] if self._stages else ()
+        seed = manifest.options.get("shuffle_seed", 0)
+        order = shuffled([name for name in planned if name in scores and name not in earlier], seed)
+        self._positions = {name: position for position, name in enumerate(order)}
+        self._watch = DropWatch([scores[name] for name in order])
+        pending = {job.key for job in jobs}
+        ended = (t for t in self._trials(order) if t and (t.id, t.repeat) not in pending)
+        self._ended = by_sample(answered(list(ended)))
+        for name in self._ended:
+            self._count_if_whole(name)
+
+    @property
+    def certain_after(self) -> int | None:
+        """How many samples it took to be certain of a drop."""
+        return self._watch.counted if self._watch.is_certain else None
+
+    @property
+    def reason_to_end(self) -> str | None:
+        if self._watch.is_certain:
+            return "The run was ended once a drop was certain, so its accuracy may read low."
+        return self._has_fallen_short
+
+    def rounds(self, jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
+        """Yield the jobs of each stage. Run one to its end before asking for the next."""
+        after = {job.spec.id: job.spec.after for job in jobs}
+        for stage in self._stages:
+            needed = _with_prerequisites(dict.fromkeys(stage, 0), after)
+            yield [job for job in jobs if job.spec.id in needed]
+            jobs = [job for job in jobs if job.spec.id not in needed]
+            if not self._holds(stage):
+                return
+        if not self._watch.is_certain:
+            ranks, last = _with_prerequisites(self._positions, after), len(self._positions)
+            yield sorted(jobs, key=lambda job: ranks.get(job.spec.id, last))
+
+    def see(self, trial: Trial) -> bool:
+        """Take in a trial that has just ended, and return whether to go on."""
+        if trial.id in self._positions:
+            self._ended.setdefault(trial.id, []).append(trial)
+            self._count_if_whole(trial.id)
+        return not self._watch.is_certain
+
+    def _count_if_whole(self, name: str) -> None:
+        if len(trials := self._ended[name]) == len(self._repeats):
+            self._watch.record(self._positions[name], _scores(trials).get(name))
+
+    def _trials(self, names: Collection[str]) -> list[Trial | None]:
+        return [self._journal.trials.get((name, n)) for name in names for n in self._repeats]
+
+    def _holds(self, stage: Collection[str]) -> bool:
+        tally = Tally.of(trial for trial in self._trials(stage) if trial is not None)
+        found = f"accuracy is {tally.accuracy:.2%} after {len(stage):,} samples"
+        found += f", with {tally.errors:,} errors" if tally.errors else ""
+        if tally.accuracy >= self._threshold:
+            tqdm.write(f"Going on: {found}.", file=sys.stderr)
+            return True
+        self._has_fallen_short = f"The run was ended: {found}, under {self._threshold:.2%}."
+        return False
+
+
+def shuffled(names: Collection[str], seed: int) -> list[str]:
+    """Shuffle alike on every Python, and independently of the shuffle that picks samples."""
+
+    def rank(name: str) -> bytes:
+        return hashlib.sha256(f"order {seed} {name}".encode(errors="replace")).digest()
+
+    return sorted(names, key=rank)
+
+
+def _scores(trials: Sequence[Trial]) -> dict[str, float]:
+    return {name: Tally.of(own).accuracy for name, own in by_sample(answered(trials)).items()}
+
+
+def _with_prerequisites(
+    ranks: Mapping[str, int], after: Mapping[str, str | None]
+) -> dict[str, int]:
+    """Give a job that others start from the rank of the first of them."""
+    found = dict(ranks)
+    for name, rank in ranks.items():
+        while (name := after.get(name) or "") and found.get(name, rank + 1) > rank:
+            found[name] = rank
+    return found

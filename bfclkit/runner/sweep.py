@@ -1,0 +1,139 @@
+"""Several models or agents over the same samples, one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bfclkit._util.http import origin_of
+from bfclkit._util.options import checked
+from bfclkit._util.secrets import secrets_in_fields
+from bfclkit._util.text import say
+from bfclkit.agents.endpoint.settings import (
+    ANSWER_SETTINGS,
+    SETTINGS,
+    Endpoint,
+    as_endpoint,
+    is_model,
+)
+from bfclkit.agents.user.adapters import name_of
+from bfclkit.agents.user.references import Reference, loaded
+from bfclkit.core.errors import BfclkitError, InputError
+from bfclkit.runner.config_keys import open_config
+from bfclkit.runner.life_cycle import Finished, Forecast, Runner
+from bfclkit.runner.options import NOT_IN_A_SWEEP
+from bfclkit.runner.target import endpoint_from, with_key
+from bfclkit.store.project import Project
+
+Entrant = tuple[str | None, Any]
+"""A label, or None for its own name, and an agent in any form."""
+
+
+@dataclass
+class Swept:
+    finished: list[Finished] = field(default_factory=list)
+    forecasts: dict[str, Forecast] = field(default_factory=dict)
+    """Of a dry run, by label."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """Why each of these labels gave no answer at all."""
+
+
+def run_sweep(
+    runner: Runner,
+    entrants: Sequence[Entrant],
+    given: Mapping[str, Any],
+    key_names: Sequence[str] = (),
+) -> Swept:
+    """Run each entrant. One that cannot be reached does not cost the others their turn.
+
+    `key_names` are the variables with the models' keys: one for all, or one for each.
+    """
+    options = checked(given, runner.suite.options)
+    if len(entrants) < 2:
+        raise InputError("A sweep needs at least two models or agents.")
+    if options.get("resume", True) not in (True, False):
+        raise InputError("A sweep resumes each label's latest run. Give --resume no run's name.")
+    for name in options.keys() & NOT_IN_A_SWEEP:
+        raise InputError(f"--{name.replace('_', '-')} is for one run, and a sweep has several.")
+    runner = replace(runner, is_in_sweep=True)
+    agents = _with_settings([agent for _, agent in entrants], options, key_names, runner)
+    labels = _labels([label for label, _ in entrants], agents)
+    # Each model now has the endpoint's settings, and an agent takes none but the time limit.
+    others = {s.keyword or name for name, s in SETTINGS.items()} - {"timeout", "max_retries"}
+    options = {name: value for name, value in options.items() if name not in others}
+    project, swept = Project(options.get("project_root")), Swept()
+    for label, agent in zip(labels, agents, strict=True):
+        resume = bool(options.get("resume") and project.latest_run(label, runner.suite.name))
+        try:
+            outcome = runner.run(agent, {**options, "model_name": label, "resume": resume})
+        except BfclkitError as error:
+            if isinstance(error, InputError) and not swept.finished:
+                raise
+            swept.failed[label] = str(error)
+        else:
+            if isinstance(outcome, Forecast):
+                swept.forecasts[label] = outcome
+            elif outcome.summary["error_samples"] < outcome.summary["total_samples"]:
+                swept.finished.append(outcome)
+            else:
+                swept.failed[label] = next(iter(outcome.summary["errors"].values()))
+        if label in swept.failed:
+            say(f"{label} is left out: {swept.failed[label]}")
+    if swept.failed and not options.get("dry_run"):
+        say(f"To ask those again: {runner.how_to_resume(project.results)}")
+    return swept
+
+
+def _with_settings(
+    agents: list[Any], options: Mapping[str, Any], key_names: Sequence[str], runner: Runner
+) -> list[Any]:
+    """Give each model the sweep's settings, and its own key. No key goes to several hosts."""
+    config = open_config(runner.suites.values(), options)
+    shared = endpoint_from({**options, "api_key_env": None}, config)
+    agents = [as_endpoint(agent) if is_model(agent) else agent for agent in agents]
+    models = {n: agent for n, agent in enumerate(agents) if isinstance(agent, Endpoint)}
+    for number, model in models.items():
+        fields = (*ANSWER_SETTINGS, "headers", *(() if model.client else ("base_url",)))
+        unset = {name: getattr(shared, name) for name in fields if getattr(model, name) is None}
+        models[number] = replace(model, **unset)
+    hosts = {m.base_url and frozenset(map(origin_of, m.urls)) for m in models.values()}
+    if len(hosts) > 1 and any(secrets_in_fields([shared.headers, shared.extra_body])):
+        raise InputError(
+            "A key in --header or --extra-body would go to several hosts. Run each model on its "
+            "own, then use `bfclkit compare`."
+        )
+    names = list(key_names or filter(None, [options.get("api_key_env")]))
+    names *= len(models) if len(names) == 1 and len(hosts) < 2 else 1
+    if names and len(names) != len(models):
+        raise InputError(
+            f"A key goes only to its own host. Give --api-key-env {len(models)} names, one for "
+            "each model in order, with 'none' for a model that needs no key."
+        )
+    for (number, model), name in zip(list(models.items()), names, strict=False):
+        keyless = replace(model, api_key="", key_origin="--api-key-env says none")
+        models[number] = keyless if name.lower() == "none" else with_key(model, name, config)
+    return [models.get(number, agent) for number, agent in enumerate(agents)]
+
+
+def _labels(given: Sequence[str | None], agents: Sequence[Any]) -> list[str]:
+    # A slip in the last one's reference must show before the first is paid for.
+    own = [a.model if isinstance(a, Endpoint) else name_of(loaded(a)) for a in agents]
+    if None in own:
+        raise InputError("Each model in a sweep needs its name.")
+    names = [label or str(name) for label, name in zip(given, own, strict=True)]
+    labels = [
+        _longer_name(name, agent) if names.count(name) > 1 and not label else name
+        for name, label, agent in zip(names, given, agents, strict=True)
+    ]
+    if twin := next((label for label in labels if labels.count(label) > 1), None):
+        raise InputError(
+            f"Several are called {twin!r}. Label each, in a dict or with --model-name."
+        )
+    return labels
+
+
+def _longer_name(name: str, agent: Any) -> str:
+    if isinstance(agent, Endpoint):
+        return f"{name} at {agent.public_urls[0].split('/')[2]}"
+    return agent.text if isinstance(agent, Reference) else name

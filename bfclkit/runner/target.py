@@ -1,0 +1,243 @@
+"""The thing under test: an endpoint, the local default model, or the user's agent."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bfclkit._util.blocking import run_blocking
+from bfclkit._util.secrets import keys_of_user_code
+from bfclkit._util.text import list_some, say
+from bfclkit.agents.endpoint.config import Config, Found
+from bfclkit.agents.endpoint.resolution import resolve_endpoint
+from bfclkit.agents.endpoint.settings import (
+    ANSWER_SETTINGS,
+    DEFAULT_TIMEOUT,
+    SETTINGS,
+    Endpoint,
+    as_endpoint,
+    flag_of,
+    is_model,
+)
+from bfclkit.agents.local import model as local
+from bfclkit.agents.user.adapters import UserAgent
+from bfclkit.agents.user.references import loaded
+from bfclkit.core.errors import BfclkitError, InputError
+from bfclkit.core.messages import Responder
+from bfclkit.core.records import Note, Served
+from bfclkit.engine.executor import RequestLimits
+from bfclkit.engine.retries import DEFAULT_RETRIES
+from bfclkit.store.manifest import FILE_NAME, Manifest
+
+Notify = Callable[[Note], None]
+
+
+@dataclass(frozen=True)
+class EndpointTarget:
+    endpoint: Endpoint
+    is_local: bool = False
+    served: Served = field(default_factory=Served)
+    takes_text = False
+
+    @property
+    def name(self) -> str:
+        return local.NAME if self.is_local else str(self.endpoint.model)
+
+    def identity(self) -> dict[str, Any]:
+        """Return the settings that decide its answers."""
+        settings = {**self.endpoint.identity(), "model": self.name}
+        if self.is_local:
+            settings["local_model"] = f"{local.REPOSITORY} at {local.REVISION[:8]}, 8-bit, on CPU"
+            settings.setdefault("max_tokens", local.MAX_REPLY_TOKENS)
+        return settings
+
+    def keys(self) -> list[str]:
+        return self.endpoint.redactor().secrets
+
+    def code(self) -> list[object]:
+        return []
+
+    def options(self) -> dict[str, Any]:
+        """Return the settings that may change when a run is resumed."""
+        return {
+            "base_url": None if self.is_local else self.endpoint.public_urls,
+            "headers": sorted(self.endpoint.headers or ()) or None,
+        }
+
+    def limits(self, concurrency: int | None) -> RequestLimits:
+        retries = self.endpoint.max_retries
+        return RequestLimits(
+            1 if self.is_local else concurrency,  # The local server has one slot.
+            DEFAULT_RETRIES if retries is None else retries,
+            # A stream's length says nothing of how near it is to the time limit.
+            None if self.endpoint.stream else self.endpoint.timeout or DEFAULT_TIMEOUT,
+        )
+
+    @contextlib.asynccontextmanager
+    async def connect(self, on_note: Notify) -> AsyncIterator[Responder]:
+        from bfclkit.agents.endpoint.client import connect
+
+        served = local.serve if self.is_local else contextlib.nullcontext
+        with served(self.endpoint) as endpoint:
+            async with connect(endpoint, on_note, self.served) as client:
+                yield client
+
+    def prepare(self) -> None:
+        """Do the slow downloads where Ctrl-C can reach them."""
+        if self.is_local:
+            say(f"No model or agent was named, so {local.REPOSITORY} runs on this CPU.")
+            local.weights()
+
+
+@dataclass(frozen=True)
+class AgentTarget:
+    agent: UserAgent
+
+    @property
+    def name(self) -> str:
+        return self.agent.name
+
+    @property
+    def takes_text(self) -> bool:
+        return self.agent.takes_text
+
+    def identity(self) -> dict[str, Any]:
+        return {"agent": self.name}
+
+    def options(self) -> dict[str, Any]:
+        return {"agent_code": self.agent.entry_digest()}
+
+    def keys(self) -> list[str]:
+        return keys_of_user_code()
+
+    def code(self) -> list[object]:
+        return self.agent.code()
+
+    def limits(self, concurrency: int | None) -> RequestLimits:
+        allowed = self.agent.concurrency(concurrency)
+        if allowed < (concurrency or 0):
+            say("One agent object gets one call at a time. To run several, give a factory of it.")
+        return RequestLimits(allowed)
+
+    @contextlib.asynccontextmanager
+    async def connect(self, on_note: Notify) -> AsyncIterator[Responder]:
+        with contextlib.closing(self.agent):
+            yield self.agent
+
+    def prepare(self) -> None:
+        """A user's agent is ready as it is."""
+
+
+Target = EndpointTarget | AgentTarget
+
+
+def choose_target(
+    agent: Any,
+    settings: Endpoint,
+    config: Config,
+    label: str | None,
+    resumed: tuple[Path, Manifest] | None = None,
+    adapt: Callable[[Any, float], UserAgent] = UserAgent,
+) -> Target:
+    """Return what to ask. `agent` is None, a model's name, an endpoint or any form of agent."""
+    agent = loaded(agent)
+    if is_model(agent):
+        given = {name: value for name, value in vars(settings).items() if value not in (None, "")}
+        settings = replace(as_endpoint(agent), **given)
+    elif agent is not None:
+        if settings.model or settings.base_url:
+            raise InputError("Give either an agent, or a model and its base URL; not both.")
+        for name in (name for name in ANSWER_SETTINGS if getattr(settings, name) is not None):
+            raise InputError(f"{flag_of(name)} is for a model. An agent makes its own requests.")
+        timeout = settings.timeout or config.value("model", "timeout") or DEFAULT_TIMEOUT
+        return AgentTarget(adapt(agent, timeout))
+
+    stored_url = None
+    if resumed is not None:
+        folder, manifest = resumed
+        if "agent" in manifest.identity:
+            name = manifest.identity["agent"]
+            raise InputError(f"{folder} is a run of the agent {name!r}. Give that agent again.")
+        settings = settings.inheriting(manifest.identity)
+        if "local_model" in manifest.identity and settings.model == local.NAME:
+            return EndpointTarget(settings, is_local=True)
+        if urls := manifest.options.get("base_url"):
+            stored_url = Found(urls, str(folder / FILE_NAME), folder / FILE_NAME)
+
+    resolved = resolve_endpoint(settings, config, stored_url)
+    endpoint = resolved.endpoint
+    if not resolved.names_an_endpoint:
+        if label is not None:
+            raise InputError(
+                f"The label {label!r} names no model, and the local default model never runs "
+                "under another name. Add --model and --base-url, or --agent."
+            )
+        return EndpointTarget(endpoint, is_local=True)
+    if endpoint.base_url is None and endpoint.api_key is None and endpoint.client is None:
+        raise InputError(
+            f"Nothing says where {endpoint.model!r} is served. Add --base-url, such as "
+            "http://localhost:8000/v1, or set OPENAI_API_KEY to use OpenAI."
+        )
+    return EndpointTarget(replace(endpoint, model=endpoint.model or _only_model(endpoint)))
+
+
+def endpoint_from(options: Mapping[str, Any], config: Config) -> Endpoint:
+    """Return the settings that options give, by the keywords that `Endpoint` declares."""
+    given: dict[str, Any] = {
+        name: options.get(setting.keyword or name) for name, setting in SETTINGS.items()
+    }
+    urls = [urls] if isinstance(urls := given["base_url"], str) else urls
+    given["base_url"] = urls and [url for listed in urls for url in listed.split(",")]
+    given["headers"] = endpoint_headers(given["headers"])
+    if isinstance(given["extra_body"], str):
+        given["extra_body"] = _json_object(given["extra_body"])
+    variable = given.pop("api_key")
+    return with_key(Endpoint(**given), variable, config)
+
+
+def endpoint_headers(given: str | Sequence[str] | None) -> dict[str, str] | None:
+    lines = [line.partition(":") for line in ([given] if isinstance(given, str) else given or ())]
+    if not all(colon for _, colon, _ in lines):
+        raise InputError("Write --header as 'Name: value'.")
+    return {name.strip(): value.strip() for name, _, value in lines} or None
+
+
+def with_key(
+    endpoint: Endpoint, variable: str | None, config: Config, flag: str = "--api-key-env"
+) -> Endpoint:
+    """Give an endpoint the key in a variable of the environment or of `.env`, if one is named."""
+    if not variable:
+        return endpoint
+    if (key := config.variable(variable)) is None:
+        # What was typed may be the key itself, so it is not repeated.
+        raise InputError(f"{flag} must name a variable that is set, here or in .env.")
+    return replace(endpoint, api_key=key.value, key_origin=key.origin)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise InputError("""--extra-body must be a JSON object, such as '{"top_p": 0.9}'.""")
+
+
+def _only_model(endpoint: Endpoint) -> str:
+    from bfclkit.agents.endpoint.client import connect
+
+    async def served_models() -> list[str]:
+        async with connect(replace(endpoint, timeout=15)) as client:
+            return [model["id"] for model in await client.models()]
+
+    try:
+        names = run_blocking(served_models())
+    except BfclkitError as error:
+        raise InputError(
+            f"Name a model with --model: the server did not list any. {error}"
+        ) from None
+    if len(names) != 1:
+        raise InputError(f"Name a model with --model. The server has: {list_some(names, 20)}")
+    return names[0]

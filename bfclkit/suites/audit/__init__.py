@@ -1,0 +1,1 @@
+"""Audits of an agent's tool use on the user's own cases."""

@@ -1,0 +1,1 @@
+"""The format of cases, and reading files of them."""

@@ -1,0 +1,110 @@
+"""The case format. These fields are also its file syntax and its JSON Schema."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from bfclkit.suites.audit.checks.calls import ExpectedCalls, OtherCalls
+from bfclkit.suites.audit.checks.output import ExpectedOutput
+from bfclkit.suites.audit.checks.syntax import Check, Syntax, Text
+
+
+class ScriptedResult(Syntax):
+    """What a matching call returns, or fails with, in place of running the tool."""
+
+    tool_name: Text
+    params: dict[str, Any] = {}
+    result: Any = msgspec.UNSET
+    error: Text | None = None
+    times: Annotated[int, Meta(ge=1)] | None = None
+
+    def __post_init__(self) -> None:
+        self.tool_name = self.tool_name.strip()
+
+
+class _Checks(ExpectedCalls, kw_only=True):
+    expected_final_output: ExpectedOutput | None = None
+    tool_results: list[ScriptedResult] = []
+
+    def all_checks(self) -> list[Check]:
+        output = self.expected_final_output
+        return [*self.checks(), *(output.checks() if output else ())]
+
+
+class Step(_Checks, kw_only=True):
+    """One request in a conversation, with its own checks."""
+
+    user_request: Text
+    name: Text | None = None
+
+    def expects_more(self) -> bool:
+        """Whether it has a check that can fail, besides its expected calls."""
+        return any(check != OtherCalls(True) for check in self.all_checks())
+
+
+class AuditCase(_Checks, kw_only=True):
+    """One request with its checks, or `steps` that follow each other in one conversation."""
+
+    test_id: Text | int
+    user_request: Text | None = None
+    steps: list[Step] = []
+    description: str | None = None
+    category: Text = "audit"
+    system_prompt: str | None = None
+    workspace: Text | None = None
+    files: dict[str, str] | None = None
+    metadata: dict[str, Any] = {}
+
+    @property
+    def id(self) -> str:
+        return str(self.test_id).strip()
+
+    @property
+    def plan(self) -> list[Step]:
+        """Return its steps, with the case's settings. A case of one request has one."""
+        own = {name: getattr(self, name) for name in _Checks.__struct_fields__}
+        if self.user_request is not None:
+            return [Step(user_request=self.user_request, **own)]
+        return [
+            msgspec.structs.replace(
+                step,
+                **{name: value for name, value in own.items() if getattr(step, name) is None},
+                tool_results=[*step.tool_results, *self.tool_results],
+            )
+            for step in self.steps
+        ]
+
+    @property
+    def needs_judge(self) -> bool:
+        return any(
+            any(call.params_check for call in step.expected_tool_calls)
+            or any(check.needs_judge for check in step.all_checks())
+            for step in self.plan
+        )
+
+    def asks(self) -> object:
+        """Return the parts that decide the agent's answers, which its checks do not."""
+        requests = [(step.user_request, step.tool_results) for step in self.plan]
+        return self.system_prompt, self.files, self.workspace, requests
+
+
+class CaseFile(Syntax):
+    """Cases, with a system prompt and a workspace for those that have none of their own."""
+
+    cases: list[AuditCase]
+    system_prompt: str | None = None
+    workspace: Text | None = None
+    schema: str | None = msgspec.field(default=None, name="$schema")
+
+
+def json_schema() -> dict[str, Any]:
+    forms, definitions = msgspec.json.schema_components([list[AuditCase], CaseFile, AuditCase])
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "bfclkit audit cases",
+        "anyOf": list(forms),
+        "$defs": definitions,
+    }

@@ -1,0 +1,1 @@
+"""What a case can demand of the calls and of the answer."""

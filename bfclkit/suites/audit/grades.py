@@ -1,0 +1,139 @@
+"""One attempt at a case, as its entry in the report. A function of traces and judgements alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from bfclkit.suites.audit.cases.format import AuditCase, Step
+from bfclkit.suites.audit.checks.calls import Advice, ToolAudit
+from bfclkit.suites.audit.checks.findings import FAIL, NOT_JUDGED, OK, Findings
+from bfclkit.suites.audit.checks.output import OutputAudit
+from bfclkit.suites.audit.judge.questions import Earlier, Judge, Judgement, about_call
+from bfclkit.traces.trace import Call, Trace
+
+Entry = dict[str, Any]
+
+PASSED, FAILED, UNJUDGED, ERROR = "passed", "failed", "not_judged", "error"
+
+
+def grade(
+    case: AuditCase, repeat: int, traces: Sequence[Trace], judge: Judge, advice: Advice
+) -> Entry:
+    """Check a case's traces. There are fewer of them than steps if the agent was stopped."""
+    plan = case.plan
+    earlier: list[tuple[str, Trace]] = []
+    audits: list[ToolAudit] = []
+    outputs: list[Findings] = []
+    for step, trace in zip(plan, traces, strict=False):
+        audits.append(_audit_tools(step, trace, earlier, judge, advice))
+        outputs.append(
+            OutputAudit(step.user_request, trace, earlier, judge).run(step.expected_final_output)
+        )
+        earlier.append((step.user_request, trace))
+
+    tools, output = audits[0].findings, outputs[0]
+    matches, notes = audits[0].matches, audits[0].notes
+    if case.steps:
+        tools, output, matches, notes = Findings(), Findings(), [], []
+        for number, (audit, findings) in enumerate(zip(audits, outputs, strict=True), 1):
+            tools.add(audit.findings, f"Step {number}: ")
+            output.add(findings, f"Step {number}: ")
+            notes += [f"Step {number}: {note}" for note in audit.notes]
+            matches += [{**match, "case_step": number} for match in audit.matches]
+        for number, step in enumerate(plan[len(traces) :], len(traces) + 1):
+            tools.unjudged += sum(call.is_required for call in step.expected_tool_calls)
+            output.fail(f"Step {number} was not reached")
+
+    failures = list(map(_failure, audits, outputs, traces))
+    tool_score, output_score = tools.score, output.score
+    entry = {
+        "test_id": case.id,
+        "repeat": repeat,
+        "status": _status(tools, output),
+        "failure": next(filter(None, failures), None),
+        "overall_score": round((tool_score + output_score) / 2, 2),
+        "output_score": output_score,
+        "tool_audit": {
+            "overall": tools.overall,
+            "error_type": next((audit.code for audit in audits if audit.code), OK),
+            "score": tool_score,
+            "expected_tools": [name for audit in audits for name in audit.expected_tools],
+            "actual_tools": [call.name for trace in traces for call in trace.calls],
+            "match_details": matches,
+            "issues": tools.issues,
+            "notes": notes,
+            "loop": any(audit.loops for audit in audits),
+        },
+        "output_audit": {"overall": output.overall, "issues": output.issues},
+        "judgements": tools.judgements + output.judgements,
+        "output": traces[-1].output,
+    }
+    if case.steps:
+        rows = [
+            {"status": _status(a.findings, o), "failure": failure, "error_type": a.code or OK}
+            for a, o, failure in zip(audits, outputs, failures, strict=True)
+        ]
+        unreached = {"status": "not_reached", "failure": None, "error_type": None}
+        entry["first_failing_step"] = next((n for n, kind in enumerate(failures, 1) if kind), None)
+        entry["steps"] = [
+            {"step": index + 1, "name": step.name, **(rows[index:] or [unreached])[0]}
+            for index, step in enumerate(plan)
+        ]
+    return entry
+
+
+def ungraded(case: AuditCase, repeat: int, error: str) -> Entry:
+    """Return the entry of an attempt that left nothing to audit, and so earns nothing."""
+    expected = [c.tool_name for s in case.plan for c in s.expected_tool_calls if not c.forbidden]
+    return {
+        "test_id": case.id,
+        "repeat": repeat,
+        "status": ERROR,
+        "error": error,
+        "failure": None,
+        "overall_score": 0.0,
+        "output_score": 0.0,
+        "tool_audit": {
+            "overall": NOT_JUDGED,
+            "error_type": None,
+            "score": 0.0,
+            "expected_tools": expected,
+            "actual_tools": [],
+            "match_details": [],
+            "issues": [error],
+            "notes": [],
+            "loop": False,
+        },
+        "output_audit": {"overall": NOT_JUDGED, "issues": []},
+        "judgements": [],
+        "output": None,
+    }
+
+
+def issues_of(entry: Entry) -> list[str]:
+    return [*entry["tool_audit"]["issues"], *entry["output_audit"]["issues"]]
+
+
+def _audit_tools(
+    step: Step, trace: Trace, earlier: Earlier, judge: Judge, advice: Advice
+) -> ToolAudit:
+    def judge_call(criteria: str, call: Call) -> Judgement:
+        return judge(about_call(criteria, step.user_request, call, earlier))
+
+    return ToolAudit(step, trace, judge_call, advice)
+
+
+def _status(tools: Findings, output: Findings) -> str:
+    if tools.failed or output.failed:
+        return FAILED
+    return UNJUDGED if tools.unjudged or output.unjudged else PASSED
+
+
+def _failure(audit: ToolAudit, output: Findings, trace: Trace) -> str | None:
+    """Name what failed: the choice of tools (planning), their use (tool) or the answer."""
+    if audit.code:
+        return "tool" if audit.code in ("PA", "EX") else "planning"
+    if output.overall != FAIL:
+        return None
+    return "planning" if trace.unfinished and trace.calls else "validation"

@@ -1,0 +1,1 @@
+"""Checks that are written as prose, and decided by a model."""

@@ -1,0 +1,1 @@
+"""The user's tools: their definitions, their lint, and scripted results."""

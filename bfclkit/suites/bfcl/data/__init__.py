@@ -1,0 +1,1 @@
+"""BFCL's categories and samples, from the release or from the user."""

@@ -1,0 +1,24 @@
+"""Which samples a partial run takes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+from bfclkit.suites.bfcl.data.benchmark import Sample
+from bfclkit.suites.bfcl.data.categories import split_variant
+
+
+def choose(samples: Sequence[Sample], count: int, seed: int, *, first: bool) -> list[Sample]:
+    """`count` questions, or all for 0, in file order. A smaller choice lies within a larger.
+
+    The files are sorted by topic, so their first rows mislead. The shuffle is a hash, which
+    is the same on every Python. A question of format sensitivity comes in all its variants.
+    """
+    questions = list(dict.fromkeys(split_variant(sample["id"])[1] for sample in samples))
+    if not 0 < count < len(questions):
+        return list(samples)
+    if not first:
+        questions.sort(key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest())
+    chosen = set(questions[:count])
+    return [sample for sample in samples if split_variant(sample["id"])[1] in chosen]

@@ -1,0 +1,94 @@
+"""Where samples come from: the release, a folder, the Hugging Face Hub, or rows."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bfclkit._util.secrets import Redactor
+from bfclkit.core.errors import InputError, SetupError
+from bfclkit.suites.bfcl.data.benchmark import (
+    Benchmark,
+    FolderBenchmark,
+    Sample,
+    find_data,
+    of_release,
+)
+from bfclkit.suites.bfcl.data.validation import check_sample
+
+HUB_PREFIX = "hf://"
+
+# These are stored as JSON text: Arrow would merge every schema's keys, and turn 1 into 1.0.
+_JSON_COLUMNS = ("question", "function", "ground_truth")
+_OTHER_FIELDS = "extra"
+
+
+def open_benchmark(
+    named: str | Path | Benchmark | None = None, project_root: Path | None = None
+) -> Benchmark:
+    """Open the data that is named, or else a `temp_gorilla` checkout, or else the release's."""
+    if isinstance(named, Benchmark):
+        return named
+    if str(named).startswith(HUB_PREFIX):
+        return _open_hub(str(named))
+    if named is not None:
+        if found := find_data(Path(named).expanduser()):
+            return FolderBenchmark(str(found), found)
+        raise InputError(
+            f"{named} is not a folder of BFCL v4 data, with files such as BFCL_v4_multiple.json. "
+            f"Leave the setting out to use the official data, or write {HUB_PREFIX}owner/name."
+        )
+    if found := find_data((project_root or Path.cwd()) / "temp_gorilla"):
+        return FolderBenchmark(str(found), found)
+    return of_release()
+
+
+def to_row(sample: Sample) -> dict[str, str]:
+    rest = dict(sample)
+    row = {name: rest.pop(name) for name in ("id", "category")}
+    nested = {name: rest.pop(name) for name in _JSON_COLUMNS} | {_OTHER_FIELDS: rest}
+    return row | {name: json.dumps(value, ensure_ascii=False) for name, value in nested.items()}
+
+
+def from_rows(rows: Iterable[Mapping[str, Any]], source: str, category: str | None) -> Benchmark:
+    """Make a benchmark of rows. `category` is for those that name none."""
+    samples: dict[str, Sample] = {}
+    for index, row in enumerate(rows):
+        place = f"{source}, row {index}"
+        sample = {"category": category, "ground_truth": None, **row}
+        for name in (*_JSON_COLUMNS, _OTHER_FIELDS):
+            if isinstance(sample.get(name), str):
+                try:
+                    sample[name] = json.loads(sample[name])
+                except ValueError as error:
+                    raise InputError(f"{place}: {name} is not JSON text: {error}") from None
+        sample |= sample.pop(_OTHER_FIELDS, None) or {}
+        check_sample(sample, place)
+        if samples.setdefault(sample["id"], sample) is not sample:
+            raise InputError(f"{place}: the id {sample['id']} is repeated. Keep one of the rows.")
+    if not samples:
+        raise InputError(f"{source} has no rows.")
+    return Benchmark(source, samples.values())
+
+
+def _open_hub(address: str) -> Benchmark:
+    """Open `hf://owner/name[@revision]`: the official layout, or rows as `to_row` makes them."""
+    from huggingface_hub import snapshot_download
+
+    name, _, revision = address.removeprefix(HUB_PREFIX).removeprefix("datasets/").partition("@")
+    try:
+        folder = Path(str(snapshot_download(name, repo_type="dataset", revision=revision or None)))
+        if found := find_data(folder):
+            return FolderBenchmark(address, found)
+        if any(folder.glob("BFCL_v3_*")):
+            raise InputError(f"{address} holds BFCL v3. Leave the setting out to run v4.")
+        import datasets
+
+        splits = datasets.load_dataset(str(folder))
+    except InputError:
+        raise
+    except Exception as error:  # The libraries' errors differ by version.
+        raise SetupError(f"Cannot load {address}: {Redactor().error(str(error))}") from None
+    return from_rows((row for split in splits.values() for row in split), address, None)

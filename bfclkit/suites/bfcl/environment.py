@@ -1,0 +1,176 @@
+"""Chosen BFCL samples, in the form that the engine runs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from bfclkit._util import jsonio
+from bfclkit.core.episode import Episode
+from bfclkit.core.errors import Unanswerable
+from bfclkit.core.records import Job, JobSpec, Verdict
+from bfclkit.core.refusals import verdict_on
+from bfclkit.core.repairs import notes_on
+from bfclkit.suites.bfcl.data.benchmark import Benchmark, Sample, is_prerequisite
+from bfclkit.suites.bfcl.data.categories import CATEGORIES, split_variant
+from bfclkit.suites.bfcl.handlers.codecs import ModeCodec
+from bfclkit.suites.bfcl.handlers.prompts import build_turns, steps_per_turn
+from bfclkit.suites.bfcl.scoring.diagnosis import ARGUMENTS_LOST, UNREAD_CALL, score_with_notes
+from bfclkit.suites.bfcl.scoring.verdicts import score
+from bfclkit.suites.bfcl.simulators import memory
+from bfclkit.suites.bfcl.simulators.instances import create_simulators, simulator_class
+from bfclkit.suites.bfcl.simulators.search import SearchEngine
+from bfclkit.suites.bfcl.simulators.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from bfclkit.suites.bfcl.simulators.fetch import Fetcher
+    from bfclkit.suites.bfcl.simulators.web import Web
+
+_REQUESTS_PER_TURN = {"memory": 3, "web_search": 6}
+_BYTES_PER_TOKEN = 4
+
+
+class BFCLEnvironments:
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        chosen: Mapping[str, Sequence[Sample]],
+        mode: str,
+        search: SearchEngine | None = None,
+        fetcher: Fetcher | None = None,
+    ) -> None:
+        self._mode = mode
+        self._search = search or SearchEngine()
+        self._fetcher = fetcher
+        self._web: Web | None = None
+        self.samples: dict[str, Sample] = {}
+        self.specs: list[JobSpec] = []
+        for category, samples in chosen.items():
+            is_memory = CATEGORIES[category].kind == "memory"
+            for sample, after in (
+                memory.with_prerequisites(samples, benchmark.entries(category))
+                if is_memory
+                else ((sample, None) for sample in samples)
+            ):
+                self.samples[sample["id"]] = sample
+                self.specs.append(_spec(sample, after))
+
+    def input_tokens(self, spec: JobSpec) -> int:
+        """Estimate roughly: each request holds the tools, and on average half the conversation."""
+        sample = self.samples[spec.id]
+        size = len(jsonio.dumps(sample["function"])) + len(jsonio.dumps(sample["question"]))
+        results = 4000 if CATEGORIES[spec.category].kind == "web_search" else 300
+        size += results * (spec.expected_requests - 1) // 2
+        return spec.expected_requests * size // _BYTES_PER_TOKEN
+
+    @contextlib.asynccontextmanager
+    async def services(self, specs: Sequence[JobSpec]) -> AsyncIterator[None]:
+        categories = {spec.category for spec in specs}
+        async with contextlib.AsyncExitStack() as stack:
+            if any(CATEGORIES[name].kind == "web_search" for name in categories):
+                from bfclkit.suites.bfcl.simulators.web import open_web
+
+                self._web = await stack.enter_async_context(open_web(self._search, self._fetcher))
+            if "memory_vector" in categories:
+                simulator_class("MemoryAPI_vector")  # Loading it downloads the embedding model.
+            yield
+
+    def start(self, job: Job) -> BFCLEnvironment:
+        sample = self.samples[job.spec.id]
+        is_web = CATEGORIES[job.spec.category].kind == "web_search"
+        return BFCLEnvironment(sample, self._mode, job.state, self._web if is_web else None)
+
+
+class BFCLEnvironment:
+    def __init__(self, sample: Sample, mode: str, state: Any, web: Web | None) -> None:
+        category = CATEGORIES[sample["category"]]
+        self._sample = sample
+        self._mode = mode
+        self._web = web
+        self._codec = ModeCodec(sample, mode)
+        self._memory = self._memory_at_start = None
+        simulators: dict[str, Any] = {}
+        if web is not None:
+            from bfclkit.suites.bfcl.simulators.web import WebSearchAPI
+
+            simulators = {"WebSearchAPI": WebSearchAPI(web, "no_snippet" not in category.name)}
+        elif category.kind == "memory":
+            simulators = create_simulators(sample, {"snapshot": state})
+            [self._memory] = simulators.values()
+            self._memory_at_start = state or memory.snapshot(self._memory)
+        elif category.kind == "multi_turn":
+            simulators = create_simulators(sample)
+        self._toolbox = Toolbox(simulators)
+        self.episode: Episode[str] = Episode(
+            build_turns(sample, mode, self._memory),
+            self._codec if category.is_conversation else None,
+            steps_per_turn(),
+        )
+
+    async def execute(self, calls: Sequence[str]) -> list[str]:
+        if self._web is not None:
+            return await self._web.run(self._toolbox, calls)
+        return [self._toolbox.run(call) for call in calls]
+
+    def restore(self, calls: Sequence[str]) -> None:
+        for call in calls if self._web is None else ():
+            self._toolbox.run(call)
+
+    async def finish(self, refusal: Unanswerable | None) -> tuple[Verdict, Any]:
+        hands_on = is_prerequisite(self._sample)
+        if refusal is not None:
+            # As on the leaderboard, a conversation that breaks off leaves the memory as it was.
+            return verdict_on(refusal), self._memory_at_start if hands_on else None
+        if hands_on:
+            return Verdict(True), memory.snapshot(self._memory)
+        return self._score(), None
+
+    def _score(self) -> Verdict:
+        replies = self.episode.replies
+        verdict = score_with_notes(
+            self._sample, self._codec.answer(replies), self._codec.result_format
+        )
+        verdict.notes += [note for note in notes_on(replies) if note not in verdict.notes]
+        if not verdict.correct and self._lost_arguments():
+            verdict.notes.append(ARGUMENTS_LOST)
+        if self._mode == "agent":
+            # There is no server's parser to blame.
+            notes = (note for note in verdict.notes if note != UNREAD_CALL)
+            verdict.notes = ["malformed_text" if n == "call_in_text" else n for n in notes]
+            strict = ModeCodec(self._sample, "prompt")
+            if (
+                score(self._sample, strict.answer(replies), strict.result_format).correct
+                != verdict.correct
+            ):
+                verdict.notes.append("right_only_leniently" if verdict else "right_only_strictly")
+        return verdict
+
+    def _lost_arguments(self) -> bool:
+        """Whether the server sent no arguments at all for a function that needs some."""
+        emptied = {
+            call["function"]["name"]
+            for turn in self.episode.replies
+            for reply in turn
+            if "empty_arguments" in reply.repairs
+            for call in reply.tool_calls
+            if call["function"]["arguments"] == "{}"
+        }
+        is_a_needless_call = CATEGORIES[self._sample["category"]].kind == "irrelevance"
+        return not is_a_needless_call and any(
+            function["name"].replace(".", "_") in emptied and function["parameters"].get("required")
+            for function in self._sample["function"]
+        )
+
+
+def _spec(sample: Sample, after: str | None) -> JobSpec:
+    category = CATEGORIES[sample["category"]]
+    if category.kind == "multi_turn":
+        requests = sum(len(calls) + 1 for calls in sample["ground_truth"])
+    else:
+        requests = _REQUESTS_PER_TURN.get(category.kind, 1) * len(sample["question"])
+    names = ",".join(function["name"] for function in sample["function"])
+    prefix = f"{split_variant(sample['id'])[0] or ''}{names}{after or ''}"
+    return JobSpec(
+        sample["id"], category.name, after, not is_prerequisite(sample), requests, prefix
+    )

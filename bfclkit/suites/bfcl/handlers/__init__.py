@@ -1,0 +1,1 @@
+"""How a sample is put to a model, and how the calls are read from its answer."""

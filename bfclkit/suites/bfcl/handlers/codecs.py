@@ -1,0 +1,70 @@
+"""What each mode stores for a reply, and how it tells the model its calls' results."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from bfclkit.core.messages import Message, Reply, ToolCall
+from bfclkit.parsing.lenient import find_calls, without_thinking
+from bfclkit.suites.bfcl.data.categories import CATEGORIES
+from bfclkit.suites.bfcl.handlers.decoder import ResultFormat, statements
+
+MODES = ("fc", "prompt", "agent")
+
+
+class ModeCodec:
+    """Its calls are Python source, as the official runner executes them."""
+
+    def __init__(self, sample: dict[str, Any], mode: str) -> None:
+        self._sample = sample
+        self._mode = mode
+        self.result_format = ResultFormat.of_mode(mode)
+
+    def answer(self, turns: Sequence[Sequence[Reply]]) -> Any:
+        """The `result` of the sample's row in an official result file."""
+        if CATEGORIES[self._sample["category"]].is_conversation:
+            return [[self.stored(reply) for reply in replies] for replies in turns]
+        return self.stored(turns[0][0])
+
+    def read_calls(self, reply: Reply) -> list[str]:
+        return statements(self.stored(reply), self.result_format)
+
+    def write_results(
+        self, reply: Reply, calls: Sequence[str], results: Sequence[str]
+    ) -> list[Message]:
+        if self._mode == "fc":
+            return [
+                {"role": "tool", "content": result, "tool_call_id": call["id"]}
+                for call, result in zip(reply.tool_calls, results, strict=True)
+            ]
+        told = [
+            {"role": "tool", "name": call, "content": result}
+            for call, result in zip(calls, results, strict=True)
+        ]
+        return [{"role": "user", "content": repr(told)}]
+
+    def stored(self, reply: Reply) -> Any:
+        if self._mode == "agent":
+            return read_leniently(reply.text or "", self._sample)
+        if self._mode == "fc" and reply.tool_calls:
+            functions = (call["function"] for call in reply.tool_calls)
+            return [{function["name"]: function["arguments"]} for function in functions]
+        return reply.text
+
+
+def read_leniently(text: str, sample: dict[str, Any]) -> Any:
+    """The calls in `text` in the `fc` format; or, where it has none, its words."""
+    withheld = [doc for docs in sample.get("missed_function", {}).values() for doc in docs]
+    language = CATEGORIES[sample["category"]].language
+    calls = find_calls(text, [*sample["function"], *withheld], language)
+    return [_as_native(call) for call in calls] or without_thinking(text).strip()
+
+
+def _as_native(call: ToolCall) -> dict[str, str]:
+    try:
+        arguments = json.dumps(call.arguments, ensure_ascii=False, default=repr)
+    except (TypeError, ValueError, RecursionError):
+        arguments = '{"": "arguments that JSON cannot hold"}'
+    return {call.name.replace(".", "_"): arguments}

@@ -1,0 +1,112 @@
+"""Reading the calls from a stored answer, in each of the official result shapes."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from bfclkit.core.errors import InputError, suggest
+from bfclkit.core.messages import ToolCall
+from bfclkit.parsing.errors import Undecodable
+from bfclkit.parsing.json_calls import parse_hermes_calls, parse_native_calls
+from bfclkit.parsing.prompted import parse_prompted
+from bfclkit.suites.bfcl.data.categories import CATEGORIES, split_variant
+
+RESULT_FORMATS = ("fc", "prompt", "hermes")
+
+
+@dataclass(frozen=True)
+class ResultFormat:
+    name: str
+    keep_dots: bool = False
+
+    def __post_init__(self) -> None:
+        if self.name not in RESULT_FORMATS:
+            raise InputError(
+                f"There is no format {self.name!r}. {suggest(self.name, RESULT_FORMATS)}"
+            )
+
+    def __str__(self) -> str:
+        return "fc, dots kept" if self.name == "fc" and self.keep_dots else self.name
+
+    def spelling(self, function: str) -> str:
+        """Tool APIs allow no dots in names, so that models are shown underscores."""
+        return function.replace(".", "_") if self.name == "fc" and not self.keep_dots else function
+
+    @classmethod
+    def of_mode(cls, mode: str) -> ResultFormat:
+        """A text agent's answers are stored as they were read, so that any scorer reads alike."""
+        return cls("prompt" if mode == "prompt" else "fc")
+
+
+def decode_calls(
+    answer: Any, sample: dict[str, Any], result_format: ResultFormat
+) -> list[ToolCall]:
+    """The calls of a single-turn answer. Raises `Undecodable`."""
+    try:
+        if result_format.name == "fc":
+            return parse_native_calls(answer)
+        if not isinstance(answer, str):
+            raise Undecodable("the answer is not text")
+        if result_format.name == "hermes":
+            calls = parse_hermes_calls(answer)
+            if not all(isinstance(call.arguments, dict) for call in calls):
+                raise Undecodable("a call's arguments are not a JSON object")
+            return calls
+        if variant := split_variant(sample["id"])[0]:
+            return parse_prompted(answer, variant.syntax, tagged=variant.tagged)
+        return parse_prompted(answer, CATEGORIES[sample["category"]].language)
+    except RecursionError:
+        raise Undecodable("it is nested too deeply") from None
+
+
+def statements(step: Any, result_format: ResultFormat) -> list[str]:
+    """The calls in one step of a conversation, as Python source. Empty for a chat message."""
+    try:
+        return decode_statements(step, result_format)
+    except Undecodable:
+        return []
+
+
+def decode_statements(step: Any, result_format: ResultFormat) -> list[str]:
+    """The official runner executes this source text, so that its oddities decide verdicts."""
+    try:
+        if result_format.name == "fc":
+            entries = [step] if isinstance(step, dict) else step
+            return [_from_json(*pair) for entry in entries for pair in entry.items()]
+        if result_format.name == "hermes":
+            return [_from_json(call.name, call.arguments) for call in parse_hermes_calls(step)]
+        return [_from_python(call.name, call.arguments) for call in parse_prompted(step)]
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise Undecodable(str(error)) from None
+
+
+def _from_json(name: str, arguments: Any) -> str:
+    values = json.loads(arguments) if isinstance(arguments, str) else arguments
+    return f"{name}({','.join(f'{key}={value!r}' for key, value in values.items())})"
+
+
+def _from_python(name: str, arguments: dict[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={_source(value)}' for key, value in arguments.items())})"
+
+
+def _source(value: Any) -> str:
+    if not isinstance(value, dict):
+        return repr(value)
+    if not value:
+        raise Undecodable("the official decoder cannot read an empty dict")
+    if all(isinstance(item, dict) for item in value.values()):
+        return _from_python(*next(iter(value.items())))  # It looks like a nested call.
+    return "{" + ", ".join(f"'{key}': {_source(item)}" for key, item in value.items()) + "}"
+
+
+def is_by_turn(category: str, answer: Any) -> bool:
+    """A failed conversation is stored as text, and a single turn's list holds its calls."""
+    return CATEGORIES[category].is_conversation and isinstance(answer, list)
+
+
+def steps_by_turn(category: str, answer: Any) -> list[list[Any]]:
+    if is_by_turn(category, answer):
+        return [turn if isinstance(turn, list) else [turn] for turn in answer]
+    return [[answer]]

@@ -1,0 +1,70 @@
+"""BFCL's own options."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, TypedDict
+
+from bfclkit._util.options import Option
+from bfclkit.runner.options import (
+    GateOptions,
+    PriceOptions,
+    ProjectOptions,
+    RunOptions,
+    SharedOptions,
+)
+
+KIND = "bfcl"
+
+_SAMPLES, _FILES = "samples", "result files"
+_CATEGORIES = (
+    "categories, or groups: all, all_scoring, single_turn, non_live, live, multi_turn, memory, "
+    "web_search, agentic, python, non_python (default: simple_python)"
+)
+_STAGES = "ask in stages, while accuracy holds (default: 5,50 a category, then all)"
+_RANK = "rank the columns that were run in full (default: download the official table)"
+
+
+class DataOptions(TypedDict, total=False):
+    data: Annotated[
+        str | Path | None, Option("BFCL data, or hf://owner/name (default: official)", "DIR")
+    ]
+
+
+class FileOptions(DataOptions, ProjectOptions, total=False):
+    """How official result files are read."""
+
+    format: Annotated[
+        Literal["fc", "prompt", "hermes"] | None, Option("default: worked out", None, _FILES)
+    ]
+    keep_dots: Annotated[bool | None, Option("in fc format, names kept their dots", None, _FILES)]
+
+
+class RankOptions(GateOptions, total=False):
+    leaderboard: Annotated[bool | str | Path | None, Option(_RANK, "FILE|URL")]
+
+
+class ScoreOptions(RankOptions, PriceOptions, DataOptions, total=False):
+    """The options of scoring result files."""
+
+
+class BFCLKeywords(SharedOptions, ScoreOptions, total=False):
+    """The options of a BFCL run, but for those that `run` has as parameters."""
+
+    samples: Annotated[int | None, Option("per category; 0 is all (default: 5)", "N", _SAMPLES, 0)]
+    seed: Annotated[
+        int | None, Option("of the shuffle that picks them (default: 0)", "N", _SAMPLES)
+    ]
+    first: Annotated[bool | None, Option("take the first samples instead", None, _SAMPLES)]
+    progressive: Annotated[bool | str | Sequence[int] | None, Option(_STAGES, "N,N", _SAMPLES)]
+    progressive_threshold: Annotated[float | str | None, Option("default: 0.8", "X", _SAMPLES)]
+    mode: Annotated[Literal["fc", "prompt", "agent"] | None, Option("default: fc; for text, agent")]
+    no_official: Annotated[bool | None, Option("skip the bfcl evaluate cross-check")]
+    search_url: Annotated[str | None, Option("a SerpAPI-compatible server for web search", "U")]
+
+
+class BFCLOptions(BFCLKeywords, RunOptions, total=False):
+    """All the options of a BFCL run."""
+
+    category: Annotated[
+        str | Sequence[str] | None, Option(_CATEGORIES, "C[,C...]", _SAMPLES, takes_several=True)
+    ]

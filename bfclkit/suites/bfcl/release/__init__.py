@@ -1,0 +1,1 @@
+"""Finding the pinned bfcl-eval release, and loading its modules privately."""

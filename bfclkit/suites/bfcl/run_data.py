@@ -1,0 +1,227 @@
+"""A stored BFCL run. Everything here is a function of its manifest and its journal."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bfclkit._util import jsonio
+from bfclkit._util.files import read_records, write_atomically
+from bfclkit.analysis.run_data import Evidence, StoredRun
+from bfclkit.core.messages import Message
+from bfclkit.core.records import RecordedStep, Trial
+from bfclkit.core.repairs import (
+    BLANK,
+    CUT_OFF,
+    ODD_ENDING,
+    ODD_ENDINGS_WERE_FAULTS,
+    OUTPUT_LOST,
+    PROMPT_CUT,
+)
+from bfclkit.core.scorecard import Scorecard
+from bfclkit.store.manifest import Manifest
+from bfclkit.suites.bfcl.data.benchmark import RELEASE_DATA, Sample, of_release
+from bfclkit.suites.bfcl.data.categories import CATEGORIES
+from bfclkit.suites.bfcl.details import (
+    BFCLData,
+    evidence_of,
+    filled_in,
+    predicted_calls,
+    turns_asked,
+)
+from bfclkit.suites.bfcl.handlers.codecs import ModeCodec
+from bfclkit.suites.bfcl.handlers.decoder import ResultFormat
+from bfclkit.suites.bfcl.official.cross_check import CrossCheck
+from bfclkit.suites.bfcl.official.result_files import OWN_FIELD, unanswered_row
+from bfclkit.suites.bfcl.scoring.diagnosis import (
+    ARGUMENTS_LOST,
+    MEMORY_INCOMPLETE,
+    UNREAD_CALL,
+    set_up_warnings,
+)
+from bfclkit.suites.bfcl.simulators import memory
+from bfclkit.suites.bfcl.simulators.instances import create_simulators
+
+_ALSO_DECIDE_ANSWERS = ("base_url", "headers", "agent_code", "data_source")
+_SAMPLES_FILE = "samples.jsonl"
+
+
+class BFCLRun(BFCLData, StoredRun):
+    def __init__(self, folder: Path, manifest: Manifest | None = None) -> None:
+        super().__init__(folder, manifest)
+        self.result_format = ResultFormat.of_mode(self.mode)
+        self.is_random_choice = not self.manifest.options.get("first")
+
+    @cached_property
+    def scorecard(self) -> Scorecard:
+        trials = self._planned_trials()
+        self._add_notes(trials)
+        card = self._scorecard_of(trials, [*set_up_warnings(trials), *self._unscored_warnings()])
+        card.not_ranked = {name: why for name in card.sizes if (why := self._not_ranked(name))}
+        return card
+
+    def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
+        return [trial for trial in trials if trial.category in self.manifest.planned]
+
+    def summary(self) -> dict[str, Any]:
+        check = msgspec.convert(self.manifest.cross_check or {}, CrossCheck)
+        failed = {"cross-check": check.message} if check.agreed is False else {}
+        return super().summary() | {
+            "official": msgspec.structs.asdict(check),
+            "failed_checks": failed,
+        }
+
+    def detail(self, trial: Trial) -> dict[str, Any]:
+        sample, predicted = self.samples[trial.id], None
+        replies = [[step.reply for step in steps] for steps in self.turns(trial)]
+        if trial.verdict is not None and not trial.unanswerable:
+            answer = ModeCodec(sample, self.mode).answer(replies)
+            predicted = predicted_calls(sample, answer, self.result_format)
+        last = replies[-1][-1] if replies else None
+        return filled_in(super().detail(trial), sample, predicted, last)
+
+    def evidence(self, trial: Trial, detail: Mapping[str, Any], *, exact: bool) -> Evidence:
+        sample = self.samples[trial.id]
+        codec = ModeCodec(sample, self.mode)
+
+        def messages(step: RecordedStep) -> list[Message]:
+            reply = step.reply
+            if step.results is None:
+                return [reply.message]
+            told = codec.write_results(reply, codec.read_calls(reply), step.results)
+            return [reply.message, *told]
+
+        remembered = self._memory_at_start(sample, trial.repeat) if exact else None
+        turns = turns_asked(sample, self.mode, exact=exact, memory=remembered)
+        said = [[m for step in steps for m in messages(step)] for steps in self.turns(trial)]
+        return evidence_of(sample, detail, turns, said)
+
+    def _memory_at_start(self, sample: Sample, repeat: int) -> Any:
+        if CATEGORIES[sample["category"]].kind != "memory":
+            return None
+        entries = [s for s in self.samples.values() if s["category"] == sample["category"]]
+        *_, (_, after) = memory.with_prerequisites([sample], entries)
+        before = self.journal.trials.get((str(after), repeat))
+        if before is None or before.state is None:
+            return None
+        [simulator] = create_simulators(sample, {"snapshot": before.state}).values()
+        return simulator
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for runs whose official files may stand side by side."""
+        options = self.manifest.options
+        settings = [self.manifest.identity, *map(options.get, _ALSO_DECIDE_ANSWERS)]
+        settings += [options["code"]] if options.get("code") else []
+        return hashlib.sha256(jsonio.dumps(settings)).hexdigest()[:16]
+
+    @cached_property
+    def samples(self) -> dict[str, Sample]:
+        path = self.place / _SAMPLES_FILE
+        found = {row["id"]: row for _, row in read_records(path)} if path.exists() else {}
+        for category in self.manifest.planned:
+            if self._has_release_data(category):
+                found |= {sample["id"]: sample for sample in of_release().entries(category)}
+        return found
+
+    def keep_samples(self, samples: Iterable[Sample]) -> None:
+        """Store those that are not the release's, so that the run opens without their source."""
+        merged = self.samples | {sample["id"]: sample for sample in samples}
+        if own := [s for s in merged.values() if not self._has_release_data(s["category"])]:
+            write_atomically(self.place / _SAMPLES_FILE, (jsonio.dumps(s) + b"\n" for s in own))
+        self.samples = merged
+
+    def turns(self, trial: Trial) -> list[list[RecordedStep]]:
+        """Return the recorded steps by turn. A turn ends with a reply that ran nothing."""
+        turns: list[list[RecordedStep]] = []
+        for step in self.journal.steps((trial.id, trial.repeat)):
+            if not turns or turns[-1][-1].results is None:
+                turns.append([])
+            turns[-1].append(step)
+        return turns
+
+    def row(self, trial: Trial) -> dict[str, Any]:
+        """Return the trial's line in an official result file."""
+        category = CATEGORIES[trial.category]
+        if trial.verdict is None or trial.unanswerable is not None:
+            return unanswered_row(trial, self.result_format)
+        replies = [[step.reply for step in steps] for steps in self.turns(trial)]
+        answer = ModeCodec(self.samples[trial.id], self.mode).answer(replies)
+        row = {"id": trial.id, "result": answer}
+        for name, field in _MEASURES.items():
+            values = [[getattr(reply, field) or 0 for reply in turn] for turn in replies]
+            row[name] = values if category.is_conversation else values[0][0]
+        if notes := [note for note in trial.verdict.notes if note in _NOT_IN_THE_ANSWER]:
+            row[OWN_FIELD] = {"notes": notes}
+        thoughts = [[reply.reasoning for reply in turn] for turn in replies]
+        if any(map(any, thoughts)):
+            row["reasoning_content"] = thoughts if category.is_conversation else thoughts[0][0]
+        return row
+
+    def first_repeat(self, category: str) -> list[Trial]:
+        return [t for t in self.scorecard.by_category.get(category, ()) if t.repeat == 0]
+
+    def prerequisites(self, category: str) -> list[Trial]:
+        planned = set(self.manifest.planned[category])
+        trials = self.journal.trials.values() if CATEGORIES[category].kind == "memory" else ()
+        return [t for t in trials if t.category == category and t.id not in planned]
+
+    def _add_notes(self, trials: list[Trial]) -> None:
+        """Note what no trial knows by itself, and what runs of format 1 did not record."""
+        broken = {
+            (trial.category, self.samples[trial.id]["scenario"], trial.repeat)
+            for category in self.manifest.planned
+            for trial in self.prerequisites(category)
+            if trial.unanswerable
+        }
+        for trial in trials:
+            if (verdict := trial.verdict) is None:
+                continue
+            note = None
+            if ODD_ENDING in trial.repairs and ODD_ENDINGS_WERE_FAULTS in self.manifest.caveats:
+                note = CUT_OFF
+            elif broken and not verdict.correct:
+                chain = trial.category, self.samples[trial.id].get("scenario"), trial.repeat
+                note = MEMORY_INCOMPLETE if chain in broken else None
+            elif self.mode == "fc" and "malformed_call" in verdict.notes:
+                note = UNREAD_CALL
+            if note and note not in verdict.notes:
+                verdict.notes.append(note)
+
+    def _has_release_data(self, category: str) -> bool:
+        return self.manifest.data_hashes[category].startswith(RELEASE_DATA)
+
+    def _not_ranked(self, category: str) -> str | None:
+        if self.mode == "agent":
+            return "answers were read leniently, in agent mode"
+        if not self._has_release_data(category):
+            return "the data is not the release's"
+        engine = self.manifest.options.get("search")
+        if CATEGORIES[category].kind == "web_search" and engine != "SerpAPI":
+            return f"an estimate, as the search engine was {engine} and not SerpAPI"
+        return None
+
+    def _unscored_warnings(self) -> Iterator[str]:
+        for category in self.manifest.planned:
+            trials = self.prerequisites(category)
+            if broken := [trial for trial in trials if trial.unanswerable]:
+                yield (
+                    f"{len(broken)} prerequisite conversations of {category} broke off and stored "
+                    f"nothing, as on the leaderboard. The first: {broken[0].unanswerable}"
+                )
+            if failed := next((trial for trial in trials if trial.error), None):
+                yield f"The prerequisite conversation {failed.id} failed: {failed.error}"
+
+
+_MEASURES = {
+    "input_token_count": "input_tokens",
+    "output_token_count": "output_tokens",
+    "latency": "latency",
+}
+# The notes that cannot be worked out again from an exported answer.
+_NOT_IN_THE_ANSWER = (ARGUMENTS_LOST, BLANK, CUT_OFF, MEMORY_INCOMPLETE, OUTPUT_LOST, PROMPT_CUT)

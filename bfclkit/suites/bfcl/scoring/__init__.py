@@ -1,0 +1,1 @@
+"""The official verdict on an answer, its cause, and the leaderboard's columns."""

@@ -1,0 +1,99 @@
+"""Judging a conversation by the state that it leaves and the results that it gets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from bfclkit._util.text import clip, show
+from bfclkit.core.records import Verdict
+from bfclkit.suites.bfcl.handlers.decoder import ResultFormat, statements
+from bfclkit.suites.bfcl.simulators.instances import create_simulators
+from bfclkit.suites.bfcl.simulators.toolbox import Toolbox
+
+_MOST_DIFFERENCES = 8
+_ABSENT = object()
+
+
+def score_conversation(sample: dict[str, Any], answer: Any, result_format: ResultFormat) -> Verdict:
+    truth = sample["ground_truth"]
+    if not isinstance(answer, list):
+        return Verdict(False, "multi_turn:inference_error", "The answer is not a list of turns.")
+    if len(answer) != len(truth):
+        reason = f"The conversation has {len(answer)} of {len(truth)} turns, as at the step limit."
+        return Verdict(False, "multi_turn:force_terminated", reason, {"turn": len(answer) - 1})
+
+    model = Toolbox(create_simulators(sample))
+    reference = Toolbox(create_simulators(sample), "truth")
+    results_so_far: Counter[str] = Counter()
+    for turn, (steps, expected) in enumerate(zip(answer, truth, strict=True)):
+        calls = calls_of_turn(steps, result_format)
+        results_so_far.update([model.run(call) for call in calls])
+        if not expected:
+            continue  # A turn in which the model should hold back is not checked.
+        wanted = [reference.run(call) for call in expected]
+        details: dict[str, Any] = {"turn": turn, "expected_calls": expected}
+        if not calls:
+            error_type, problem = "empty_turn_model_response", "it made no call"
+        elif differences := _state_differences(model, reference):
+            error_type = "instance_state_mismatch"
+            problem = "{path} is {actual}, and should be {expected}".format(**differences[0])
+            details["differences"] = differences
+        elif missing := Counter(wanted) - results_so_far:
+            error_type = "execution_response_mismatch"
+            problem = f"no call got the result of {expected[wanted.index(next(iter(missing)))]}"
+            details["missing_results"] = [clip(result, 600) for result in missing]
+        else:
+            continue
+        details["calls"] = [clip(call, 600) for call in calls[:100]]
+        return Verdict(False, f"multi_turn:{error_type}", f"Turn {turn + 1}: {problem}.", details)
+    return Verdict(True)
+
+
+def calls_of_turn(steps: Any, result_format: ResultFormat) -> list[str]:
+    if not isinstance(steps, list):
+        return []
+    return [call for step in steps for call in statements(step, result_format)]
+
+
+def _state_differences(model: Toolbox, reference: Toolbox) -> list[dict[str, str]]:
+    for name, expected in reference.simulators.items():
+        actual = vars(model.simulators[name])
+        found = (
+            difference
+            for field, value in vars(expected).items()
+            if not field.startswith("_") and actual[field] != value
+            for difference in _differences(f"{name}.{field}", actual[field], value)
+        )
+        if differences := list(islice(found, _MOST_DIFFERENCES)):
+            return differences
+    return []
+
+
+def _differences(path: str, actual: Any, expected: Any) -> Iterator[dict[str, str]]:
+    """The innermost parts in which two unequal values differ."""
+    ours, theirs = _parts(actual), _parts(expected)
+    if ours is None or theirs is None or type(actual) is not type(expected) or ours == theirs:
+        yield {"path": path, "actual": _described(actual), "expected": _described(expected)}
+        return
+    for key in {**theirs, **ours}:
+        part, wanted = ours.get(key, _ABSENT), theirs.get(key, _ABSENT)
+        if part is not wanted and part != wanted:
+            yield from _differences(f"{path}[{show(key)}]", part, wanted)
+
+
+def _parts(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, list):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else getattr(value, "contents", None)
+
+
+def _described(value: Any) -> str:
+    """A simulated folder's own `repr` can be endless."""
+    if value is _ABSENT:
+        return "absent"
+    if hasattr(value, "contents"):
+        return f"a folder with {show(list(value.contents))}"
+    return f"a file with {show(value.content)}" if hasattr(value, "content") else show(value)

@@ -1,0 +1,83 @@
+"""What BFCL adds to a report: estimates, the leaderboard's columns, the rank, the cross-check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bfclkit.report.blocks import Chart, Lines, Section, Table, Tiles
+from bfclkit.report.wording import Summary, percent, span, with_interval
+
+_HEADLINE_COLUMNS = (
+    *("overall", "non_live", "live", "irrelevance_detection"),
+    *("multi_turn", "web_search", "memory"),
+)
+_SPREADS = ("format_sensitivity_max_delta", "format_sensitivity_std")
+
+
+def sections(summary: Summary, is_brief: bool) -> Iterator[Section]:
+    if "strict_prompt_accuracy" in summary:
+        strict = summary["strict_prompt_accuracy"], summary["strict_prompt_interval"]
+        yield _headline("Read strictly, as in prompt mode", *strict)
+    metrics = summary["category_metrics"].values()
+    if (found := summary["full_run_estimate"]) and len(metrics) > 1:
+        size = sum(category["samples_available"] for category in metrics)
+        title = f"Estimate for all {size:,} samples of these categories"
+        yield _headline(title, found["estimate"], found["interval"])
+    if rows := _columns(summary):
+        table = Table(() if is_brief else ("Column", "", "Score"), rows, left=(0, 2))
+        yield Section("Leaderboard columns", [Lines(["Leaderboard columns:"] * is_brief), table])
+    if rank := summary.get("leaderboard_rank"):
+        yield Section("Rank", [Lines([rank["message"]]), _ranks(rank["columns"])])
+    if summary["settings"].get("data", "").startswith("custom"):
+        warning = "Warning: the data is not the release's, so the scores are not the leaderboard's."
+        yield Section("", [Lines([warning], "warning")], "notices")
+    if (official := summary.get("official")) and (official["attempted"] or not is_brief):
+        is_sound = official["agreed"] or not official["attempted"]
+        yield Section(
+            "", [Lines([official["message"]], "plain" if is_sound else "warning")], "notices"
+        )
+
+
+def _headline(title: str, share: float, interval: Sequence[float]) -> Section:
+    line = Lines([f"{title}: {with_interval(share, interval)}"], "headline")
+    tile = Tiles([(title, percent(share), f"95% interval {span(interval)}")])
+    return Section("", [line, tile], "headline")
+
+
+def _columns(summary: Summary) -> list[tuple[str, str | Chart, str]]:
+    """Return a row for each of the main columns, or none at all unless one has a figure."""
+    scores, rows = summary["leaderboard"], list[tuple[str, str | Chart, str]]()
+    for name in _HEADLINE_COLUMNS:
+        note = f" (not ranked: {reason})" if (reason := summary["not_ranked"].get(name)) else ""
+        if scores[name] is not None:
+            figure = scores[name], summary["leaderboard_intervals"][name]
+            rows.append((name, Chart(*figure), with_interval(*figure) + note))
+        elif found := summary["leaderboard_estimate"].get(name):
+            figure = found["estimate"], found["interval"]
+            rows.append(
+                (name, Chart(*figure, is_faint=True), f"estimate: {with_interval(*figure)}{note}")
+            )
+        else:
+            rows.append((name, "", "not run in full"))
+    spreads = [
+        (name, "", f"{scores[name]:.2f} points") for name in _SPREADS if scores[name] is not None
+    ]
+    return [*rows, *spreads] if spreads or any(chart for _, chart, _ in rows) else []
+
+
+def _ranks(columns: Mapping[str, Any]) -> Table:
+    def nearest(models: Sequence[Mapping[str, Any]]) -> str:
+        return f"{models[0]['model']} {percent(models[0]['score'])}" if models else "-"
+
+    rows = [
+        (
+            name,
+            percent(p["score"]),
+            f"{p['rank']} of {p['of']}",
+            nearest(p["above"]),
+            nearest(p["below"]),
+        )
+        for name, p in columns.items()
+    ]
+    return Table(("Column", "Score", "Rank", "Next above", "Next below"), rows, left=(0, 3, 4))

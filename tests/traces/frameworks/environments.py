@@ -1,0 +1,71 @@
+"""Environments with a real framework beside bfclkit, made once in the user's cache."""
+
+import hashlib
+import os
+import subprocess
+import sys
+
+import filelock
+
+from bfclkit._util.files import cache_dir
+from bfclkit._util.installer import uv
+from tests.support import ROOT
+
+# Three, since each needs another major version of openai.
+PACKAGES = {
+    "hello": ["hello-agents==0.2.7"],
+    "crew": ["crewai==1.15.44"],
+    "others": [
+        *("langchain==1.7.1", "langchain-openai==1.8.11", "openai-agents==0.30.0"),
+        *("pydantic-ai-slim[openai]==2.85.0", "opentelemetry-sdk"),
+    ],
+}
+NO_TELEMETRY = {
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+}
+
+
+def python_with(name):
+    wanted = f"{PACKAGES[name]} {sys.version} {(ROOT / 'pyproject.toml').read_text()}"
+    folder = cache_dir() / "test-environments" / name
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp, digest = folder / "installed", hashlib.sha256(wanted.encode()).hexdigest()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not (python.exists() and stamp.exists() and stamp.read_text() == digest):
+            uv("venv", "--clear", "--python", sys.executable, folder, folder=folder.parent)
+            # All of bfclkit's requirements, which shows that it installs beside the framework.
+            ours = ["-r", ROOT / "pyproject.toml"]
+            uv("pip", "install", "--python", python, *ours, *PACKAGES[name], folder=folder.parent)
+            stamp.write_text(digest)
+    return python
+
+
+def run_in(name, server, *arguments):
+    """Runs that environment's Python on this checkout, with `server` as its only model."""
+    variables = {
+        **os.environ,
+        **NO_TELEMETRY,
+        **dict.fromkeys(("OPENAI_BASE_URL", "LLM_BASE_URL"), server.url),
+        **dict.fromkeys(("OPENAI_API_KEY", "LLM_API_KEY"), "none"),
+        "LLM_MODEL_ID": "scripted",
+        "PYTHONPATH": str(ROOT),
+        "PYTHONUTF8": "1",
+        "BFCLKIT_CACHE": str(cache_dir()),
+        "XDG_DATA_HOME": os.getcwd(),  # noqa: PTH109
+    }
+    done = subprocess.run(
+        [python_with(name), *map(str, arguments)],
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr[-4000:]
+    return done.stdout
