@@ -115,7 +115,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture
 def audit_case(request: pytest.FixtureRequest, tmp_path: Path) -> CaseUnderTest:
-    """A case of the file that the test's audit_cases mark names."""
+    """Give a test one case of the file that its audit_cases mark names."""
     if not hasattr(request, "param"):
         pytest.fail('Mark the test with @pytest.mark.audit_cases("cases.yaml").', pytrace=False)
     return CaseUnderTest(request.param, request.config.rootpath, tmp_path)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import dis
 import functools
 import hashlib
 import inspect
@@ -9,10 +12,10 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
-from bfclkit._util.secrets import is_secret_name
+from bfclkit._util.secrets import is_key_variable
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -24,7 +27,7 @@ def is_library(file: str | None) -> bool:
     """Whether a module's file is Python's own or an installed package's."""
     if file is None or file in ("built-in", "frozen") or file.startswith(_STANDARD_LIBRARY):
         return True
-    return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(file).parts)
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
 def code_digest(roots: Iterable[object]) -> str:
@@ -64,6 +67,10 @@ def _parts_of(item: object) -> Iterator[object]:
         yield from (item.__func__, type(item.__self__))
     elif isinstance(item, staticmethod | classmethod):
         yield item.__func__
+    elif isinstance(item, property):
+        yield item.fget
+    elif isinstance(item, dict | list | tuple):
+        yield from filter(callable, item.values() if isinstance(item, dict) else item)
     else:
         yield type(item)
         if (wrapped := inspect.getattr_static(item, "__wrapped__", None)) is not None:
@@ -76,6 +83,7 @@ def _parts_of_function(function: FunctionType) -> Iterator[object]:
     if not is_own_module(sys.modules.get(function.__module__)):
         return
     yield function.__code__
+    yield from _imported_sources(function.__code__)
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     yield from (ascii(value) for value in defaults if isinstance(value, str | int | float))
     for cell in function.__closure__ or ():
@@ -95,6 +103,14 @@ def _parts_of_function(function: FunctionType) -> Iterator[object]:
                 yield value
 
 
+def _imported_sources(code: CodeType) -> Iterator[str]:
+    """Yield the user's modules that a function imports only when it runs, without running them."""
+    for name in (i.argval for i in dis.get_instructions(code) if i.opname == "IMPORT_NAME"):
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            file = Path(code.co_filename).parent / f"{name.replace('.', '/')}.py"
+            yield ast.dump(ast.parse(file.read_bytes()))
+
+
 def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
@@ -110,16 +126,18 @@ def _constant(value: object) -> str:
 def _counts(name: str, value: object) -> bool:
     """Code counts, and so does a prompt. A key or an address may change."""
     if isinstance(value, str):
-        return name.isupper() and not is_secret_name(name) and not _ADDRESS.match(value)
+        return name.isupper() and not is_key_variable(name) and not _ADDRESS.match(value)
     return _is_code(value)
 
 
 def _is_code(value: object) -> bool:
-    return callable(value) or isinstance(value, staticmethod | classmethod)
+    if isinstance(value, dict | list | tuple):  # A table of functions.
+        return any(map(inspect.isfunction, value.values() if isinstance(value, dict) else value))
+    return callable(value) or isinstance(value, staticmethod | classmethod | property)
 
 
 def is_own_module(module: ModuleType | None) -> bool:
-    """A notebook's module has no file, and a module that is gone was no library's."""
+    """Whether a module is the user's. A notebook's is, and so is one that is gone."""
     if module is None or module.__name__ == "__main__":
         return True
     return not module.__name__.startswith("bfclkit.") and not is_library(

@@ -35,7 +35,7 @@ def cache_dir() -> Path:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, or the UTF-16 that Windows tools write."""
+    """Read a file in UTF-8, or in the UTF-16 that Windows tools write."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than the limit of 1 GiB. Split it.")
@@ -49,7 +49,7 @@ def read_text(path: Path) -> str:
 
 
 def read_records(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each value of a JSON Lines file or item of a JSON array, with its line number."""
+    """Yield each value of a JSON Lines file or item of a JSON array, with its line number."""
     text = read_text(path)
     position = _skip(_BETWEEN_VALUES, text, 0)
     in_array = text.startswith("[", position)

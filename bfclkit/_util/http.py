@@ -38,7 +38,7 @@ def proxy_for(url: str) -> str | None:
 
 @functools.cache
 def tls_context() -> ssl.SSLContext:
-    """The system's authorities, and certifi's for the Pythons that find none."""
+    """Return the system's authorities, and certifi's for the Pythons that find none."""
     import ssl
 
     import certifi

@@ -46,6 +46,6 @@ def dumps_indented(value: object) -> bytes:
 
 
 def clone(value: T) -> T:
-    """A deep copy of JSON data, many times faster than `copy.deepcopy`."""
+    """Return a deep copy of JSON data, many times faster than `copy.deepcopy`."""
     copy: T = loads(dumps(value))
     return copy

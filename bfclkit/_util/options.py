@@ -38,7 +38,7 @@ class Declared(NamedTuple):
 
     @property
     def number(self) -> type | None:
-        """`int` or `float`, if it takes nothing else."""
+        """Return `int` or `float`, if it takes nothing else."""
         return next((kind for kind in (int, float) if self.kinds == {kind}), None)
 
     @property

@@ -27,7 +27,7 @@ class OwnedFiles:
             self._entries = {}  # Then nothing counts as ours, and so nothing is overwritten.
 
     def notes(self, name: str) -> dict[str, Any] | None:
-        """None unless the file is as bfclkit wrote it."""
+        """Return a file's notes, or None unless it is as bfclkit wrote it."""
         path, entry = self.folder / name, self._entries.get(name)
         if entry and path.is_file() and entry["sha256"] == _digest(path.read_bytes()):
             return dict(entry["notes"])
@@ -56,7 +56,7 @@ class OwnedFiles:
 
 @contextlib.contextmanager
 def editing(folder: Path) -> Iterator[OwnedFiles]:
-    """The folder's owned, which no other process can edit meanwhile."""
+    """Yield a folder's `OwnedFiles`, which no other process can edit meanwhile."""
     import filelock
 
     folder.mkdir(parents=True, exist_ok=True)

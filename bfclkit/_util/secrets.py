@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import json
 import os
 import re
@@ -12,7 +13,10 @@ from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 MASK = "[redacted]"
 
-_SECRET_NAME = re.compile("KEY|TOKEN(?!IZER|S)|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    "KEY|TOKEN(?!IZER|S)|SECRET|PASSW|(?<![A-Z])(?-i:pwd)|_PWD|CREDENTIAL|AUTH|COOKIE",
+    re.IGNORECASE,
+)
 # Narrower, since GIT_AUTHOR_NAME and the like are in every environment.
 _KEY_VARIABLE = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _API_KEY_VARIABLE = re.compile("((API|ACCESS|SECRET)_?KEY|TOKEN|SECRET)$", re.IGNORECASE)
@@ -33,6 +37,10 @@ _read_from_files: set[tuple[str, str]] = set()
 
 def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
+
+
+def is_key_variable(name: str) -> bool:
+    return _KEY_VARIABLE.search(name) is not None
 
 
 def is_secret_field(name: str, value: str) -> bool:
@@ -65,7 +73,8 @@ def keys_of_user_code() -> list[str]:
 def public_url(url: str) -> str:
     """Return `url` without its credentials and query."""
     parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+    host, path = parts.netloc.rpartition("@")[2], _CREDENTIALS.sub(MASK, parts.path)
+    return parts._replace(netloc=host, path=path, query="", fragment="").geturl()
 
 
 def secrets_in_url(url: str) -> list[str]:
@@ -73,7 +82,7 @@ def secrets_in_url(url: str) -> list[str]:
     parts = urlsplit(url)
     fields = (field.partition("=") for field in parts.query.split("&"))
     written = [value or name for name, _, value in fields if name.lower() not in _PLAIN_QUERY]
-    found = [*written, *map(unquote_plus, written)]
+    found = [*written, *map(unquote_plus, written), *_CREDENTIALS.findall(parts.path)]
     if parts.username or parts.password:
         login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         secret = parts.password or parts.username or ""
@@ -89,8 +98,16 @@ def secrets_in_fields(fields: Any, name: str = "") -> Iterator[str]:
     elif isinstance(fields, list):
         for item in fields:
             yield from secrets_in_fields(item, name)
-    elif isinstance(fields, str) and fields.strip() and is_secret_field(name, fields):
-        yield fields
+    elif _may_be_a_key(fields) and str(fields).strip() and is_secret_field(name, str(fields)):
+        yield str(fields)
+
+
+def digest_of_masked(fields: dict[str, Any]) -> str | None:
+    """Hash what is masked for its look alone. It may be no key, but a checkpoint's name."""
+    values = [v for name, v in fields.items() if not is_secret_field(name, "")]
+    masked = [text for text in secrets_in_fields(values) if _RANDOM_TEXT.search(text)]
+    masked = [text for text in masked if not text.startswith(("sk-", "Bearer "))]
+    return hashlib.sha256(ascii(masked).encode()).hexdigest()[:6] if masked else None
 
 
 def without_secret_fields(fields: Any) -> Any:
@@ -138,9 +155,13 @@ def _key_variables() -> list[tuple[str, str]]:
     ]
 
 
+def _may_be_a_key(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, int) and 10**7 <= value < 10**100)
+
+
 def _with_text(value: Any, change: Any) -> Any:
-    if isinstance(value, str):
-        return change(value)
+    if _may_be_a_key(value):
+        return value if (changed := change(str(value))) == str(value) else changed
     if isinstance(value, dict):
         return {key: _with_text(item, change) for key, item in value.items()}
     if isinstance(value, list):

@@ -33,7 +33,7 @@ _bounded = _BoundedRepr()
 
 
 def show(value: object) -> str:
-    """Like `repr`, but short whatever the value's size or depth."""
+    """Return a `repr` that is short, whatever the value's size or depth."""
     return clip(_bounded.repr(value), 600)
 
 
@@ -42,7 +42,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` with whatever could steer a terminal or break an encoder spelled out."""
+    """Escape whatever in `text` could steer a terminal or break an encoder."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -20,7 +20,7 @@ class Abandoned(BaseException):
 
 
 def abandon(thread: threading.Thread) -> None:
-    """Its call raises once it wakes, so that it cannot touch a later sample's history."""
+    """Have a thread's call raise once it wakes, so that it touches no later sample."""
     if thread.ident is not None:
         identifier = ctypes.c_ulong(thread.ident)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(identifier, ctypes.py_object(Abandoned))

@@ -56,7 +56,7 @@ class PairedRuns:
         within: Collection[str] | None = None,
         unearned: tuple[Collection[Key], Collection[Key]] = ((), ()),
     ) -> None:
-        """`within` holds the ids to consider. The `unearned` passes of each do not count."""
+        """Pair two runs on the ids in `within`. Their `unearned` passes do not count."""
         require_one_kind(a, b.kind)
         self.a, self.b = a, b
         self._samples = [

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bfclkit.agents.endpoint.served import mixture_of
 from bfclkit.analysis.causes import Cause, cause_of_trial
 from bfclkit.analysis.summary import figures
 from bfclkit.analysis.usage import cost_of, quantile
 from bfclkit.core.errors import InputError
 from bfclkit.core.messages import Message, Tool
+from bfclkit.core.model_names import mixture_of
 from bfclkit.core.records import Trial, Verdict
 from bfclkit.core.scorecard import Scorecard
 from bfclkit.store.journal import Journal
@@ -150,7 +150,13 @@ class StoredRun(RunData):
         card = self.scorecard
         if card.overall.errors or card.doubts or self.manifest.decisions.get(ENDED_EARLY):
             return "is unfinished"
+        if 2 * sum(trial.unanswerable is not None for trial in card.trials) > len(card.trials):
+            return "was mostly refused"
         return "did not pass its own gate" if self.manifest.open_gates else None
+
+    def yields_to(self, earlier: Manifest, options: Mapping[str, Any]) -> bool:
+        """Whether an earlier, fuller run is the better baseline for a run with these options."""
+        return False
 
     def warn(self, warning: str) -> None:
         self.scorecard.warnings.append(warning)
@@ -173,10 +179,12 @@ class StoredRun(RunData):
         manifest = self.manifest
         settings = {**manifest.identity, **manifest.options, "repeats": manifest.repeats}
         doubts = [f"The run stopped early. {manifest.stopped}"] if manifest.stopped else []
-        doubts += filter(None, [mixture_of(manifest.served_models)])
+        doubts += filter(
+            None, [mixture_of(manifest.served_models) or mixture_of(manifest.served_weights)]
+        )
         refusals = [trial.unanswerable for trial in trials if trial.unanswerable]
-        if refusals and not self.journal.has_replies():
-            doubts.append(f"The server answered no sample. It said: {refusals[0]}")
+        if refusals and (len(refusals) == len(trials) or not self.journal.has_replies()):
+            doubts.append(f"The server answered no sample in full. It said: {refusals[0]}")
         known = {name: value for name, value in settings.items() if value is not None}
         warnings = [*doubts, *manifest.caveats, *manifest.warnings, *warnings]
         return Scorecard(manifest.label, trials, manifest.sizes, known, warnings, doubts=doubts)

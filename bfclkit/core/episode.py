@@ -50,7 +50,7 @@ class Episode(Generic[CallT]):
         self._next_turn()
 
     def receive(self, reply: Reply) -> list[CallT]:
-        """The calls to run. Where there are any, `observe` comes next."""
+        """Take in a reply, and return the calls to run. If there are any, `observe` is next."""
         self.messages.append(reply.message)
         self.replies[-1].append(reply)
         calls = self._codec.read_calls(reply) if self._codec else []

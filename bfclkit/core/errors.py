@@ -108,7 +108,7 @@ class Unanswerable(BfclkitError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest of `known`, or else all of them."""
+    """Return a sentence that names the nearest of `known`, or else all of them."""
     choices = list(known)
     nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,6 +10,8 @@ from msgspec import Struct
 
 Message = dict[str, Any]
 Tool = dict[str, Any]
+
+_NOTHING = re.compile(r"(?:\s|</?think>|<[|｜][^<>]*>)*")
 
 
 class ToolCall(Struct, frozen=True):
@@ -51,7 +54,7 @@ class Reply(Struct, omit_defaults=True):
 
     @property
     def tool_calls(self) -> list[dict[str, Any]]:
-        """Each has an `id`, and a `function` with a `name` and `arguments` as JSON text."""
+        """Return its calls. Each has an `id`, and a `function` with `name` and `arguments`."""
         return self.message.get("tool_calls") or []
 
     @property
@@ -63,7 +66,7 @@ class Reply(Struct, omit_defaults=True):
     def is_blank(self) -> bool:
         """Whether it holds no call, no visible text and no thinking."""
         words = (self.text, self.reasoning, self.message.get("refusal"))
-        return not self.tool_calls and not any(str(text or "").strip() for text in words)
+        return not self.tool_calls and all(_NOTHING.fullmatch(str(text or "")) for text in words)
 
 
 @runtime_checkable

@@ -41,7 +41,7 @@ def notes_on(turns: Sequence[Sequence[Reply]]) -> list[str]:
 
 
 def _falls_in_input(turns: Sequence[Sequence[Reply]]) -> Iterator[bool]:
-    """A conversation only grows, so a server that counts fewer tokens has dropped messages."""
+    """Yield whether each input count fell, which means that messages were dropped."""
     # A server that leaves cached tokens out of its count falls much further than that.
     least = (turns[0][0].input_tokens or 0) // 2
     earlier = 0

@@ -22,7 +22,7 @@ class Tally:
 
     @property
     def accuracy(self) -> float:
-        """Errors earn nothing and stay in the denominator."""
+        """Return the share that is correct. Errors stay in the denominator."""
         return self.correct / self.total if self.total else 0.0
 
 

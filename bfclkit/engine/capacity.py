@@ -38,7 +38,7 @@ class Capacity:
         return int(self._limit)
 
     async def acquire(self) -> int:
-        """Waits for a place. The result says under which limit the request was sent."""
+        """Wait for a place, and return the number of the limit under which it was given."""
         if self.in_flight < self.limit and not self._waiting:
             self.in_flight += 1
         else:
@@ -54,7 +54,7 @@ class Capacity:
                 waiter.set_result(None)
 
     def overloaded(self) -> None:
-        """One fewer for each refusal, which leaves as many as the server did take."""
+        """Lower the limit by one, which in the end leaves as many as the server took."""
         self._doubling = False
         self._move_to(min(self._limit, self.in_flight) - 1)
 

@@ -34,7 +34,7 @@ class RayCluster:
 
     @contextlib.contextmanager
     def joined(self) -> Iterator[Mapping[str, str]]:
-        """Yields the variables that each worker must set."""
+        """Join or start the cluster, and yield the variables that each worker must set."""
         address = self.address or os.environ.get("RAY_ADDRESS") or LOCAL
         if address == LOCAL:
             # Ray then listens on loopback alone, as it does on macOS.

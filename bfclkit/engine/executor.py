@@ -35,7 +35,7 @@ class Executor(Protocol):
 
     @property
     def room(self) -> int:
-        """How many jobs it should be running at once."""
+        """Return how many jobs it should be running at once."""
 
     async def run(self, job: Job, record: Callable[[Record], None]) -> Trial: ...
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -13,6 +14,8 @@ from bfclkit.core.errors import TransientError
 # has thousands of requests.
 _UNLIKELY = 1e-6
 _UNLIKELY_AT_THE_LAST_TRY = 1e-4
+_FEWEST_IN_A_STREAK = 3
+_SECONDS_OF_A_STREAK = 30.0
 
 
 class Health:
@@ -23,10 +26,33 @@ class Health:
         self._last_answered: dict[int, float] = {}
         self._last_failed_probe: dict[int, tuple[float, TransientError]] = {}
         self._probing: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._last_real = 0.0
+        self._first_failures: list[float] = []
 
-    def answered(self, server: int, sent_at: float) -> None:
+    def answered(self, server: int, sent_at: float, *, is_real: bool = False) -> None:
         self.answers += 1
+        self._last_real = max(self._last_real, sent_at * is_real)
         self._last_answered[server] = max(sent_at, self._last_answered.get(server, sent_at))
+
+    def first_failure(self) -> float:
+        """Note that one more request has begun to fail, and return the time."""
+        self._first_failures.append(time.perf_counter())
+        return self._first_failures[-1]
+
+    def has_real_answer(self, since: float) -> bool:
+        return self._last_real > since
+
+    def is_in_a_streak(self, first_failed_at: float) -> bool:
+        """Whether real requests were answered until lately, and several have all failed since.
+
+        A small probe can pass where they do not, as under a limit on tokens, so it proves little.
+        """
+        start = bisect(self._first_failures, self._last_real)
+        return (
+            0 < self._last_real < first_failed_at
+            and len(self._first_failures) - start >= _FEWEST_IN_A_STREAK
+            and time.perf_counter() - self._first_failures[start] < _SECONDS_OF_A_STREAK
+        )
 
     def passed(self, kinds: Iterable[str]) -> None:
         """Count the failures that a request met before it was answered."""

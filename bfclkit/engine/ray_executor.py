@@ -26,7 +26,7 @@ _STARTUP_SECONDS = 900
 
 class _Actor:
     async def start(self, open_executor: OpenExecutor, environment: Mapping[str, str]) -> Any:
-        """The executor's room, or the reason why there is no executor."""
+        """Return the executor's room, or the reason why there is no executor."""
         os.environ.update(environment)
         self._notes: list[Note] = []
         self._resources = contextlib.AsyncExitStack()
@@ -39,7 +39,7 @@ class _Actor:
         return self._executor.room
 
     async def run(self, job: Job) -> AsyncIterator[tuple[int, list[Any]]]:
-        """Batches of records and notes, each with the room. The last ends in a trial or error."""
+        """Run a job. Yield batches of records and notes, the last with a trial or error."""
         outbox: list[Any] = []
         has_mail = asyncio.Event()
 

@@ -46,6 +46,8 @@ class _Request:
     with_tool: bool
     retries: int = 0
     met_an_outage: bool = False
+    first_failed_at: float = 0.0
+    was_in_a_streak: bool = False
     failed_on: list[int] = field(default_factory=list)
     own_failures: list[str] = field(default_factory=list)
     """The kind of each failure after which the server answered something else."""
@@ -84,7 +86,7 @@ class RetryingAgent:
             request.failed_on.append(server := servers.choose(request.failed_on))
             sent_at = time.perf_counter()
             reply = await servers.request(server, messages, tools)
-            self._health.answered(server, sent_at)
+            self._health.answered(server, sent_at, is_real=True)
             return reply
 
         while True:
@@ -126,8 +128,10 @@ class RetryingAgent:
         is_last = request.retries >= self._retries_for(error)
         if (error.retry_after or 0) > MAX_RETRY_AFTER:
             raise FatalError(f"{error} It asks to wait {error.retry_after:.0f} s. Resume then.")
+        request.first_failed_at = request.first_failed_at or self._health.first_failure()
         # Waiting longer helps against an outage, and not against a server that is up.
-        backoff = request.retries - (0 if error.overloaded else len(request.own_failures) // 2)
+        is_down = error.overloaded or self._is_in_a_streak(request, error)
+        backoff = request.retries - (0 if is_down else len(request.own_failures) // 2)
         delay = _delay(error, 0 if is_last else backoff)
         if isinstance(error, Rejection):
             if is_proven:  # Other requests often settle it meanwhile, which saves a probe.
@@ -172,8 +176,19 @@ class RetryingAgent:
 
         return await self._health.outage(server, since, lambda: self._send(probe, is_probe=True))
 
+    def _is_in_a_streak(self, request: _Request, error: TransientError) -> bool:
+        is_about_content = isinstance(error, Rejection) and error.kind in ("400", "422")
+        return not is_about_content and self._health.is_in_a_streak(request.first_failed_at)
+
     def _is_refused(self, request: _Request, error: Rejection, is_last: bool) -> bool:
         assert self._servers is not None
+        is_in_a_streak = self._is_in_a_streak(request, error)
+        has_ended = request.was_in_a_streak and self._health.has_real_answer(
+            request.first_failed_at
+        )
+        if has_ended and self._retries_for(error) - request.retries > 2:
+            request.own_failures.clear()  # They were the streak's, and not its own.
+        request.was_in_a_streak = is_in_a_streak
         request.own_failures.append(error.kind)
         is_only_failure = len(set(request.own_failures)) == 1
         if isinstance(error.if_lasting, Reply) and not (self.has_real_answers and is_only_failure):
@@ -184,7 +199,7 @@ class RetryingAgent:
         # Words that sound final are believed until such a failure has been seen to pass.
         if error.is_final and not request.met_an_outage and not self._health.has_passed(error.kind):
             return True
-        alike = request.own_failures.count(error.kind)
+        alike = request.own_failures.count(error.kind) * (is_last or not is_in_a_streak)
         return alike > 1 and self._health.is_beyond_luck(alike, is_last_try=is_last)
 
     async def _waits_for_startup(self, error: TransientError) -> bool:

@@ -56,7 +56,7 @@ class Scheduler:
         jobs: Sequence[Job],
         on_trial: Callable[[Job, Trial], None],
     ) -> None:
-        """`jobs` are all that `run` will be given."""
+        """Prepare to schedule. `jobs` are all that `run` will be given."""
         self._sequels: dict[Key, list[Job]] = defaultdict(list)
         for job in jobs:
             if job.spec.after:
@@ -73,7 +73,7 @@ class Scheduler:
         """What stopped the run, if it was not `stop` or its end."""
 
     def stop(self, failure: BaseException | None = None) -> None:
-        """Sends nothing more. Replies on their way are paid for, so they are still recorded."""
+        """Send nothing more. Replies on their way are paid for, and are still recorded."""
         self.failure = self.failure or failure
         self._is_stopping = True
         self._executor.stop()

@@ -69,7 +69,7 @@ def _overflows_stack(source: str) -> bool:
 
 
 def leading_name(node: ast.expr) -> str | None:
-    """The name that Python looks up first in `a`, `a.b`, `a[0]` or `a.b()`."""
+    """Return the name that Python looks up first in `a`, `a.b`, `a[0]` or `a.b()`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.id if isinstance(node, ast.Name) else None
@@ -105,7 +105,7 @@ class Evaluator:
         return self.other(node)
 
     def other(self, node: ast.expr) -> Any:
-        """The value of whatever is neither a literal nor arithmetic."""
+        """Return the value of whatever is neither a literal nor arithmetic."""
         names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
         bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
         for name in names:
@@ -129,7 +129,7 @@ class Evaluator:
 
 
 def _size(value: object) -> int:
-    """Counts nested items too, since a repeated list is later printed in full."""
+    """Count a value's items, nested ones too, as a repeated list is printed in full."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list | tuple | set):

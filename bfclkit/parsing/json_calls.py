@@ -13,7 +13,7 @@ from bfclkit.parsing.scanner import blocks, end_of_groups
 
 
 def parse_native_calls(answer: Any) -> list[ToolCall]:
-    """`[{"name": "<JSON arguments>"}]`, the form of BFCL's result files."""
+    """Parse `[{"name": "<JSON arguments>"}]`, the form of BFCL's result files."""
     if answer in ("", {}):
         return []
     if not isinstance(answer, list):
@@ -33,7 +33,7 @@ def parse_native_calls(answer: Any) -> list[ToolCall]:
 
 
 def parse_hermes_calls(text: str) -> list[ToolCall]:
-    """`<tool_call>` blocks whose tags have lines of their own. Broken JSON is passed over."""
+    """Parse `<tool_call>` blocks with tags on their own lines, skipping broken JSON."""
     calls = []
     for block in blocks(text, "<tool_call>\n", "\n</tool_call>"):
         try:
@@ -45,7 +45,7 @@ def parse_hermes_calls(text: str) -> list[ToolCall]:
 
 
 def parse_json_list(text: str) -> list[ToolCall]:
-    """`[{"function": ..., "parameters": ...}]`, anywhere in `text`. Broken JSON is no call."""
+    """Parse `[{"function": ..., "parameters": ...}]` anywhere. Broken JSON is no call."""
     if 0 <= (start := text.find("[")) < (end := text.rfind("]")):
         text = text[start : end + 1]
     head = re.search(r"\[\s*\{", text)

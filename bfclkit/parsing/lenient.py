@@ -50,7 +50,10 @@ def without_thinking(text: str) -> str:
 def find_calls(
     text: str, functions: Sequence[Mapping[str, Any]], language: str = "python"
 ) -> list[ToolCall]:
-    """The calls in `text`, under the names that `functions` declare. Empty for plain prose."""
+    """Return the calls in `text`, under the names that `functions` declare.
+
+    Empty for plain prose.
+    """
     answer = without_thinking(text).strip()
     if len(answer) > MAX_ANSWER_CHARACTERS:
         return []
@@ -107,7 +110,7 @@ class _Finder:
         return [ToolCall(str(name), arguments)] if is_call and "description" not in data else []
 
     def _marked(self, answer: str) -> list[ToolCall]:
-        """`[TOOL_CALL:name:a=1,b=x]`, whose values carry no types."""
+        """Read `[TOOL_CALL:name:a=1,b=x]`, whose values carry no types."""
         calls = []
         for part in answer.split(_MARKER)[1:]:
             end = _closing(part, depth=1)
@@ -151,7 +154,7 @@ class _Finder:
         return [self._typed(item.strip(), schema.get("items", {})) for item in items]
 
     def _embedded(self, answer: str) -> list[ToolCall]:
-        """Calls among prose. Only declared functions count: prose has brackets of its own."""
+        """Find calls among prose, of declared functions only: prose has brackets too."""
         calls: list[ToolCall] = []
         position = unclosed = 0
         while unclosed < _MAX_UNCLOSED and (found := _START.search(answer, position)):
@@ -178,13 +181,13 @@ def _tagged(answer: str) -> Iterator[str]:
 
 
 def _fenced(answer: str) -> Iterator[str]:
-    """Only a fence that is the whole answer: others may be examples, and count as prose."""
+    """Read a code fence that is the whole answer. Others may be examples in prose."""
     if answer.startswith("```") and answer.endswith("```") and answer.count("```") == 2:
         yield re.sub(r"^[\w+-]*\s", "", answer[3:-3])
 
 
 def _closing(text: str, *, start: int = 0, depth: int = 0) -> int:
-    """The place just after the bracket that closes the first one, or 0."""
+    """Return the place just after the bracket that closes the first one, or 0."""
     for mark in _PUNCTUATION.finditer(text, start):
         if mark[0] in "[({":
             depth += 1

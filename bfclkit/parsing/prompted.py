@@ -14,7 +14,7 @@ PARSE_FAILURES = (SyntaxError, ValueError, TypeError, ArithmeticError, Recursion
 
 
 def bracketed(text: str) -> str:
-    """BFCL forgives bare backticks and missing outer brackets, and nothing else."""
+    """Forgive bare backticks and missing outer brackets, as BFCL does, and no more."""
     text = text.strip("`\n ")
     text = text if text.startswith("[") else "[" + text
     return text if text.endswith("]") else text + "]"

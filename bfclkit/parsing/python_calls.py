@@ -12,7 +12,7 @@ from bfclkit.parsing.expressions import Evaluator, parse_expression
 
 
 def parse_python_calls(text: str, constants: Mapping[str, Any] | None = None) -> list[ToolCall]:
-    """Reads as BFCL does: positional arguments are dropped, and a bare name is its own text.
+    """Parse as BFCL does: positional arguments are dropped, and a bare name is text.
 
     `constants` gives values to some bare names instead.
     """

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 def blocks(text: str, opening: str, closing: str) -> Iterator[str]:
-    """What stands between each `opening` and the next `closing`."""
+    """Yield what stands between each `opening` and the next `closing`."""
     position = 0
     while (start := text.find(opening, position)) >= 0:
         start += len(opening)

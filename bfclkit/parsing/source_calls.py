@@ -25,7 +25,7 @@ _JAVA_VERBATIM = {
 
 
 def parse_java_call(source: str) -> list[ToolCall]:
-    """The first call in `source`."""
+    """Return the first call in `source`."""
 
     def text(node: Node) -> str:
         # BFCL cuts characters at byte offsets, which garbles what follows non-ASCII text.
@@ -58,7 +58,7 @@ def parse_java_call(source: str) -> list[ToolCall]:
 
 
 def parse_javascript_call(source: str) -> list[ToolCall]:
-    """The first statement of `source` that is a call."""
+    """Return the first statement of `source` that is a call."""
 
     def text(node: Node) -> str:
         return str(node.text, "utf-8")

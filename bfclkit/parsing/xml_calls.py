@@ -27,7 +27,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
 
 
 def parse_xml_calls(text: str, *, verbose: bool) -> list[ToolCall]:
-    """A value is an attribute in the verbose format, and an element's text in the concise one."""
+    """Parse XML calls. A value is an attribute (verbose) or an element's text (concise)."""
     body = next(blocks(text, "<functions>", "</functions>"), None)
     if body is None:
         raise Undecodable("it has no <functions> element")

@@ -15,7 +15,7 @@ _MOST_TOOLS_IN_FULL = 6
 
 
 def explanation_text(entry: Mapping[str, Any]) -> str:
-    """The verdict comes last, where a terminal leaves it in view."""
+    """Draw an explanation. The verdict comes last, where a terminal leaves it in view."""
     messages, length = entry["messages"], entry["request_length"]
     statuses, cause = entry["statuses"], entry["diagnosis"]
     verdict = f"{entry['sample_id']}: {entry['status']}"
@@ -45,7 +45,7 @@ def explanation_text(entry: Mapping[str, Any]) -> str:
 
 
 def message_parts(message: Message) -> list[tuple[str, str]]:
-    """Its thinking, its words and each of its calls, as they came, each under a heading."""
+    """List a message's thinking, text and calls as they came, each with a heading."""
     reply, role = Reply(message), str(message.get("role", "assistant"))
     thinking = reply.reasoning
     parts = [("thinking", thinking if isinstance(thinking, str) else str(thinking))] * bool(

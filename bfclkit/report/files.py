@@ -89,7 +89,7 @@ def _worst_first(view: RunData) -> list[list[Trial]]:
 
 
 def _run_row(view: RunData, trials: Sequence[Trial], detail: Detail) -> Row:
-    """The first repeat, and the first of each other outcome."""
+    """Return the first repeat, and the first of each other outcome."""
     first, entry = trials[0], view.explained(trials[0], detail)
     if len(trials) == 1:
         return Row(first.status, [("", entry)])
@@ -126,7 +126,7 @@ def _rows_of_several(pairings: Sequence[PairedRuns]) -> Iterator[Row]:
 def _rows(
     samples: Iterable[tuple[str, Sequence[Trial]]], runs: Sequence[tuple[str, RunData]]
 ) -> Iterator[Row]:
-    """Each sample has its state, and a trial for each of `runs`."""
+    """Build the page's rows. Each sample has a state, and a trial for each of `runs`."""
     for state, trials in sorted(samples, key=lambda sample: _WORST_FIRST.index(sample[0])):
         panels = [
             (letter + view.scorecard.label, view.explained(trial, view.detail(trial)))

@@ -53,7 +53,7 @@ def run_sections(summary: Summary, suite: SuiteReport | None, is_brief: bool) ->
 
 
 def causes_section(title: str, causes: Sequence[Summary], is_brief: bool) -> Iterator[Section]:
-    """A brief one has the largest causes, and every one that is not the model's."""
+    """Build the causes. A brief one has the largest, and all that are not the model's."""
     if not causes:
         return
     sides: dict[str, float] = {}

@@ -10,7 +10,7 @@ from bfclkit.report.blocks import Cell, Lines, Section, Table, with_roles
 
 
 def as_plain_text(sections: Sequence[Section]) -> str:
-    """The gates come last, where a terminal leaves them in view."""
+    """Draw sections as text. The gates come last, where a terminal leaves them in view."""
     return paragraphs(
         lines_of(with_roles(sections, "headline")),
         *(lines_of([section]) for section in with_roles(sections, "figures")),
@@ -35,7 +35,7 @@ def lines_of(sections: Iterable[Section]) -> list[str]:
 
 
 def _table(table: Table) -> list[str]:
-    """Charts and notes are left out. A table without headings is indented."""
+    """Draw a table, without its charts and notes. One without headings is indented."""
     charts = table.chart_columns()
     headings = [
         [

@@ -33,7 +33,7 @@ class BaselineGate:
         self._test = self._pairing.figures()
 
     def decide(self, certain_after: int | None, is_cut_short: bool) -> dict[str, Any]:
-        """`certain_after` is how many samples it took to end the run on a drop, if it was."""
+        """Decide the gate. `certain_after` is set if the run was ended on a drop."""
         test, failures = self._test, list(self._failures(certain_after))
         doubts = [] if failures else list(self._doubts(is_cut_short))
         # A p-value or an interval would not hold at a point that was chosen by the outcome.

@@ -52,7 +52,7 @@ class EarlyStopping:
 
     @property
     def certain_after(self) -> int | None:
-        """How many samples it took to be certain of a drop."""
+        """Return how many samples it took to be certain of a drop."""
         return self._watch.counted if self._watch.is_certain else None
 
     @property

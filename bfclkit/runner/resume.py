@@ -20,6 +20,8 @@ def continue_from(run: StoredRun, now: Manifest, plan: Plan) -> None:
     differences, caveats = earlier.differences(now.identity), list(earlier.caveats)
     if earlier.label != now.label:
         differences.append(f"the label was {earlier.label!r}, and is now {now.label!r}")
+    if earlier.options.get("masked_fields") not in (None, now.options.get("masked_fields")):
+        differences.append("a value in --extra-body has changed")
     if _is_edited(earlier.options, now.options, caveats):
         if not plan.jobs(run.journal.trials):  # The answers stay those of the earlier code.
             now.options |= {name: earlier.options.get(name) for name in ("code", "agent_code")}

@@ -25,7 +25,7 @@ class Opener:
         project_root: str | Path | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        """`options` say how result files are read."""
+        """Open sources in a project. `options` say how result files are read."""
         self._suites = suites
         self._project = Project(project_root)
         self._options = options or {}
@@ -71,7 +71,7 @@ class Opener:
             self._latest_sound([r for r in runs if r != resumed] or runs, source) if runs else None
         )
         path = self._existing(source) if found and not isinstance(source, Mapping) else None
-        shows_more = path is not None and self._shows_more(path, runs[0])
+        shows_more = path is not None and found is not None and self._shows_more(path, found.place)
         if found is None or (shows_more and not any(self._run(r).why_no_baseline() for r in runs)):
             found = plain.open(source)
         found.require_answers()
@@ -120,13 +120,20 @@ class Opener:
         return next((place for place in places if place.exists()), None)
 
     def _latest_sound(self, runs: Sequence[Path], label: object) -> RunData:
+        found: StoredRun | None = None
         latest_flaw = None
-        for run in map(self._run, runs):
-            if (flaw := run.why_no_baseline()) is None:
-                if latest_flaw:
-                    say(f"The latest run of {label} {latest_flaw}. The baseline: {run.place.name}")
-                return run
-            latest_flaw = latest_flaw or flaw
+        for folder in runs:
+            if found is None or found.yields_to(Manifest.load(folder), self._options):
+                flaw = (run := self._run(folder)).why_no_baseline()
+                latest_flaw, found = (
+                    latest_flaw or (None if found else flaw),
+                    found if flaw else run,
+                )
+        if found:
+            if found.place != runs[0]:
+                why = latest_flaw or "has only a part of the samples"
+                say(f"The latest run of {label} {why}. The baseline: {found.place.name}")
+            return found
         raise InputError(
             f"The latest run of {label} {latest_flaw}, and no earlier one is a sound baseline. "
             f"Name a run in {runs[0].parent}, or keep one with `bfclkit baseline RUN FILE`."

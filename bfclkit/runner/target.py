@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bfclkit._util.blocking import run_blocking
-from bfclkit._util.secrets import keys_of_user_code
+from bfclkit._util.secrets import digest_of_masked, keys_of_user_code
 from bfclkit._util.text import list_some, say
 from bfclkit.agents.endpoint.config import Config, Found
 from bfclkit.agents.endpoint.resolution import resolve_endpoint
@@ -66,6 +66,7 @@ class EndpointTarget:
         return {
             "base_url": None if self.is_local else self.endpoint.public_urls,
             "headers": sorted(self.endpoint.headers or ()) or None,
+            "masked_fields": digest_of_masked(self.endpoint.extra_body or {}),
         }
 
     def limits(self, concurrency: int | None) -> RequestLimits:
@@ -129,7 +130,7 @@ class AgentTarget:
             yield self.agent
 
     def prepare(self) -> None:
-        """A user's agent is ready as it is."""
+        """Do nothing: a user's agent is ready as it is."""
 
 
 Target = EndpointTarget | AgentTarget

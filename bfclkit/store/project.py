@@ -27,7 +27,7 @@ _MAX_NAME_BYTES = 100
 
 
 def folder_name(label: str) -> str:
-    """A name that every file system takes. Several labels can have the same one."""
+    """Return a name that every file system takes. Several labels can have the same one."""
     name = label.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
     name = _ILLEGAL.sub("_", name)
     try:
@@ -72,7 +72,7 @@ class Project:
         return run
 
     def label_folder(self, label: str) -> Path:
-        """The label's own folder: no other label has it, even where case is ignored."""
+        """Return the label's own folder: no other label has it, even where case is ignored."""
         plain = folder_name(label)
         marked = f"{plain}-{hashlib.sha256(jsonio.dumps(label)).hexdigest()[:8]}"
         if (self.results / marked).exists():
@@ -110,7 +110,7 @@ class Project:
 
 
 def project_of(run: Path) -> Project | None:
-    """None for a run that was copied out of its project."""
+    """Return a run's project, or None if the run was copied out of it."""
     folders = run.absolute().parents
     is_in_place = len(folders) > 3 and (folders[0].name, folders[2].name) == ("runs", "result")
     return Project(folders[3]) if is_in_place else None

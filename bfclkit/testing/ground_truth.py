@@ -64,7 +64,7 @@ class GroundTruth:
 
 
 def expected_calls(sample: Sample) -> list[NamedCall]:
-    """Calls that a single-turn sample accepts, with the values that native tool calls carry."""
+    """List calls that a single-turn sample accepts, with the values of native calls."""
     category = CATEGORIES[sample["category"]]
     if category.kind != "calls":
         return [(sample["function"][0]["name"], {})] if category.kind == "relevance" else []
@@ -137,7 +137,7 @@ def _next_calls(sample: Sample, messages: list[Message]) -> list[NamedCall]:
 
 
 def named_call(source: str, sample: Sample) -> NamedCall:
-    """The ground truth has positional arguments, which a model's answer cannot have."""
+    """Name the ground truth's positional arguments, which an answer cannot have."""
     call: Any = ast.parse(source, mode="eval").body
     owners = (public_functions(simulator_class(name)) for name in sample["involved_classes"])
     function = next(methods[call.func.id] for methods in owners if call.func.id in methods)

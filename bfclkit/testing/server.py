@@ -31,7 +31,7 @@ def text_message(text: str | None) -> Message:
 
 
 def call_message(*calls: tuple[str, Any]) -> Message:
-    """Each call is a name with its arguments, as a dict or as JSON text."""
+    """Build an assistant message of calls, each a name with a dict or JSON text."""
     functions = [
         {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)}
         for name, given in calls

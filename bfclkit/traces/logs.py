@@ -20,7 +20,7 @@ _MAX_LITERAL_CHARACTERS = 100_000
 
 
 def read_log(text: str, builder: Builder) -> None:
-    """An empty log is one of no calls."""
+    """Read the calls in an agent's text log. An empty log has none."""
     before, *pieces = _ENTRY.split(text.replace("\r\n", "\n"))
     if (before.strip() and not pieces) or "调用工具" in before:
         raise UnreadableTrace(f"the log has no line in a known form: {show(text.strip())}")
@@ -40,7 +40,7 @@ def read_log(text: str, builder: Builder) -> None:
 
 
 def _arguments(text: str | None, rest: str) -> Any:
-    """JSON, or a dict as Python prints it. None where the log left them out or cut them short."""
+    """Parse JSON or a printed dict. Return None if the log omits or shortens them."""
     if text is None:
         return None
     # Lines that other code printed may follow the call's own.

@@ -57,7 +57,7 @@ def _role(written: str) -> str:
 
 
 def _read_pair(first: Any, second: Any, *, builder: Builder) -> None:
-    """LangChain's (role, text), or its (action, observation)."""
+    """Read LangChain's (role, text) or (action, observation)."""
     if isinstance(first, str):
         _read_message(_role(first), {"content": second}, builder)
     else:
@@ -104,7 +104,7 @@ def _read_assistant(message: dict[str, Any], content: Any, builder: Builder) -> 
 
 
 def _read_block(block: Any, builder: Builder) -> str | None:
-    """The block's words. None for a call or a result, which goes to the builder."""
+    """Return a block's text, or None after giving its call or result to the builder."""
     if isinstance(block, str):
         return block
     kind = block.get("type") or ("text" if "text" in block else block["type"])
@@ -165,7 +165,7 @@ def _read_pydantic_part(part: dict[str, Any], builder: Builder) -> None:
 
 
 def _read_plain_call(item: dict[str, Any], builder: Builder) -> None:
-    """`{"name": ..., "arguments": ..., "result": ...}`, as people log calls by hand."""
+    """Read `{"name": ..., "arguments": ..., "result": ...}`, as people log calls."""
     given = item["function"] if isinstance(item.get("function"), dict) else item
     if (name := _first(given, _NAME_KEYS)) is None:
         raise LookupError

@@ -15,7 +15,7 @@ _TRACE_KEYS = ("messages", "spans", "items", "trace", "log", "calls", "intermedi
 
 
 def read_turns(recorded: Any) -> list[Trace] | None:
-    """A trace for each user message in JSON data. None where the data holds no trace."""
+    """Return a trace for each user message in JSON data. None where the data holds no trace."""
     builder = Builder()
     try:
         if not _read(recorded, builder):
@@ -65,7 +65,7 @@ def _read_fields(fields: dict[str, Any], builder: Builder) -> bool:
 
 
 def read_returned(answer: Any) -> tuple[str | None, list[Trace] | None]:
-    """The output and the trace in an agent's return value, each None if it is not there."""
+    """Return the output and the trace in an agent's return value, each None if it is not there."""
     if isinstance(answer, str):
         return str(answer), None
     if isinstance(answer, tuple) and len(answer) == 2:
@@ -99,7 +99,10 @@ def _as_data(log: Any) -> Any:
 
 
 def by_request(turns: list[Trace], requests: Sequence[str]) -> list[Trace]:
-    """A trace for each of `requests`. Other user messages are history, or a framework's nudges."""
+    """Return a trace for each of `requests`.
+
+    Other user messages are history, or a framework's nudges.
+    """
     if len(turns) == len(requests):
         return turns
     if len(requests) == 1:

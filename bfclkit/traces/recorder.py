@@ -51,7 +51,7 @@ class Recording:
 
     @contextlib.contextmanager
     def calling(self, name: str, arguments: dict[str, Any]) -> Iterator[Call]:
-        """The call has a result already where the case scripts one."""
+        """Record a call. It has its result already if the case scripts one."""
         call = Call(name, read_arguments(plain(arguments)), round=self._finished)
         self.calls.append(call)
         self._on_start(call)

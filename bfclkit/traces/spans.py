@@ -73,7 +73,7 @@ def _read_tool(span: Span, attributes: dict[str, Any], builder: Builder) -> None
 
 
 def _read_news(messages: list[Any], builder: Builder) -> None:
-    """Each request repeats the conversation. New is what follows the model's last reply."""
+    """Read what follows the model's last reply, as each request repeats the rest."""
     roles = [message["role"] for message in messages]
     start = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
     for message in messages[start:]:

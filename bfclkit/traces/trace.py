@@ -77,7 +77,7 @@ class Builder:
         self._thought = f"{self._thought}\n{text}".strip()
 
     def say(self, text: str) -> None:
-        """The answer, unless a call follows."""
+        """Record text, which is the answer unless a call follows."""
         if text.strip():
             turn = self.current
             turn.output = f"{turn.output}\n{text}" if turn.output else text
@@ -101,7 +101,7 @@ class Builder:
         return call
 
     def answered(self, identifier: Any, name: Any = None) -> Call | None:
-        """The call that a result belongs to, which then waits no longer."""
+        """Return the call that a result belongs to, and stop waiting for it."""
         self._saw_result = True
         if identifier and (calls := self._waiting.pop(str(identifier), None)):
             if len(calls) > 1:  # Some servers give every call the same id.
@@ -147,7 +147,7 @@ def is_within_depth(value: Any, levels: int = MAX_DEPTH) -> bool:
 
 
 def text_of(content: Any) -> str:
-    """A result or an answer as text, whether it is a string, text blocks or other data."""
+    """Return a result or an answer as text, whether it is a string, text blocks or other data."""
     if isinstance(content, str):
         return content
     if content is None:
@@ -158,7 +158,7 @@ def text_of(content: Any) -> str:
 
 
 def plain(value: Any, levels: int = 2 * MAX_DEPTH) -> Any:
-    """A copy as JSON data, of whatever objects a framework or a tool gives."""
+    """Return a copy as JSON data, of whatever objects a framework or a tool gives."""
     if value is None or type(value) in (str, bool, int, float):
         return value
     if levels < 0:

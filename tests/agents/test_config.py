@@ -261,3 +261,28 @@ def test_a_password_that_was_not_sent_is_not_masked_in_answers(serve, monkeypatc
     monkeypatch.setenv("DB_PASSWORD", "securePass123")
     [entry] = run(serve(lambda request: "securePass123"), samples=1)["detailed_results"]
     assert entry["response"] == "securePass123"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dotenv": "BASE_URL=https://api.deepseek.com"},
+        {"dotenv": "DEEPSEEK_BASE_URL=https://gateway.example/v1"},
+        {"toml": '[llm]\nurl = "https://api.deepseek.com"'},
+        {"toml": '[llm]\nprovider = "deepseek"'},
+        {"env": {"OPENAI_URL": "https://gateway.example"}},
+        {"env": {"BASE_URL": "https://gateway.example/v1"}},
+        {"env": {"OPENAI_API_BASE": "gateway.example/v1"}},
+    ],
+)
+def test_another_vendors_key_does_not_fall_through_to_openai(monkeypatch, settings):
+    with pytest.raises(InputError, match="would send the key to OpenAI"):
+        resolved(monkeypatch, model="deepseek-chat", **settings)
+
+
+def test_a_key_in_a_path_or_written_as_a_number_stays_hidden():
+    url = f"{dead_url()}/sk-abcdefgh12345678abcdefgh"
+    body = '{"auth": 8812345678, "pwd": "hunter22"}'
+    outcome = cli("run", "--model", "m", "--base-url", url, "--extra-body", body, "--no-official")
+    seen = outcome.out + outcome.err + str(all_files())
+    assert all_files() and not [s for s in ("abcdefgh1", "8812345678", "hunter22") if s in seen]

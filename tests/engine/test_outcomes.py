@@ -93,7 +93,7 @@ def test_a_run_in_which_every_sample_is_refused_is_not_green(serve):
     server = serve(lambda request: "OK." if is_probe(request) else error(400, "Too long for me"))
     outcome = cli("run", *on(server), "--fail-under", 0, "--json")
     assert (outcome.status, counts(outcome.json)) == (3, (0, 5, 0))
-    assert "answered no sample. It said: refused: Too long for me" in outcome.err
+    assert "answered no sample in full. It said: refused: Too long for me" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -279,3 +279,45 @@ def test_no_faulty_server_gets_a_green_exit_with_a_verdict_of_its_own_making(ser
             assert is_same or is_excused, (seed, entry)
         assert not (script.has_only_outages and results["refused_samples"]), seed
     assert {0, 3} <= set(statuses)
+
+
+@pytest.mark.parametrize("status", [503, 413])
+def test_an_outage_that_probes_survive_refuses_nothing(serve, status):
+    truth, count = GroundTruth(), itertools.count()
+
+    def script(request):
+        if is_probe(request):
+            return "OK."
+        return error(status, "Not now") if 20 <= next(count) < 140 else truth(request)
+
+    results = run(serve(script), samples=40, concurrency=20, max_retries=30)
+    assert (results["correct_samples"], results["refused_samples"]) == (40, 0)
+
+
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_an_error_inside_a_choice_is_no_answer(serve, as_stream):
+    part = {"delta" if as_stream else "message": text_message("Par"), "finish_reason": "stop"}
+    body = {"choices": [part | {"error": {"code": 502, "message": "Upstream"}}]}
+    server = serve(lambda request: stream(body) if as_stream else Raw(200, body))
+    assert cli("run", *on(server), "--category", "irrelevance").status in (2, 3)
+
+
+@pytest.mark.parametrize("text", ["<think>\n</think>\n", "<|im_end|>"])
+def test_special_tokens_alone_are_a_blank_reply(serve, text):
+    outcome = cli("run", *on(serve(lambda request: text)), "--category", "irrelevance")
+    assert (outcome.status, "blank reply" in outcome.out) == (3, True)
+
+
+def test_conversations_that_are_all_refused_midway_are_not_green(serve):
+    truth = GroundTruth("multi_turn_base")
+    server = serve(
+        lambda r: (
+            "OK."
+            if is_probe(r)
+            else error(400, "No")
+            if r["messages"][-1]["role"] == "tool"
+            else truth(r)
+        )
+    )
+    results = run(server, "multi_turn_base", 4)
+    assert (results["refused_samples"], results["is_complete"]) == (4, False)

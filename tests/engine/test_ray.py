@@ -15,9 +15,10 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from bfclkit import EndpointError, SetupError
+from bfclkit import EndpointError, SetupError, audit, explain, record
 from bfclkit.engine.cluster import RayCluster
 from bfclkit.testing import GroundTruth, Raw
+from tests.suites.audit.support import case, expect, follows, model, verdict
 from tests.support import cli_process, outcomes, read_rows, run
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -128,3 +129,28 @@ def test_the_command_starts_a_cluster_and_ships_the_users_module():
     assert "died 3 times" in outcome.json["errors"]["irrelevance_0"]
     rows = read_rows("result/Agent/non_live/BFCL_v4_irrelevance_result.json")
     assert {row["result"].split()[2] for row in rows[1:]} == {"None"}
+
+
+@pytest.mark.parametrize("runs_own_tools", [False, True])
+def test_an_audit_gives_the_entries_of_a_local_one(cluster, serve, runs_own_tools):
+    class Tools:
+        def look(self, place: str):
+            return f"Seen in {os.getpid()}"
+
+    look = record(Tools().look)
+
+    def agent(prompt):
+        return look(place="a") and "Done."
+
+    server = serve(follows({"Do it": [("look", {"place": "a"}), "Done."]}))
+    cases = [
+        case(expect("look", {"place": place}), test_id=place, output={"rubric": "It ends."})
+        for place in "ab"
+    ]
+    given = {"agent": agent} if runs_own_tools else {"agent": model(server), "tools": Tools}
+    local, spread = (
+        audit(cases, **given, judge=lambda prompt: verdict(9), ray=ray) for ray in (False, True)
+    )
+    assert (spread["details"], spread["correct_samples"]) == (local["details"], 1)
+    assert "Seen in" in (said := str(explain(spread, "a")["messages"]))
+    assert f"Seen in {os.getpid()}" not in said

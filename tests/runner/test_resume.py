@@ -234,3 +234,36 @@ def test_a_run_of_a_newer_format_is_refused_clearly(serve):
     manifest.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="newer bfclkit"):
         BFCLEvaluationTool().run(Endpoint("scripted"), resume=manifest.parent)
+
+
+def test_a_checkpoint_that_looks_like_a_key_is_still_compared(serve):
+    server = serve(GroundTruth())
+    first, second = ({"extra_body": {"lora": f"run20250101step{n}"}} for n in (1000, 2000))
+    run(server, samples=2, settings=first)
+    with pytest.raises(InputError, match="extra_body= has changed"):
+        run(server, samples=4, settings=second, resume=True)
+    assert run(server, samples=4, settings=first, resume=True)["correct_samples"] == 4
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def h(): return 'A'\nSTEPS = {'h': h}\ndef agent(prompt): return STEPS['h']()",
+        "KEYWORD_PROMPT = 'A'\ndef agent(prompt): return KEYWORD_PROMPT",
+        "def agent(prompt):\n import helper\n return helper.say()",
+        "class agent:\n @property\n def p(self): return 'A'\n def run(self, x): return self.p",
+    ],
+)
+def test_an_edit_that_is_reached_indirectly_refuses_a_resume(source):
+    statuses = []
+    for text, samples in (("'A'", 1), ("'A'", 2), ("'Other'", 3)):
+        Path("mine.py").write_text(source.replace("'A'", text))
+        Path("helper.py").write_text(f"def say(): return {text}")
+        words = ["run", "--agent", "mine:agent", "--no-official", "--samples", samples]
+        statuses.append(cli_process(*words, *["--resume"] * (samples > 1)).status)
+    assert statuses == [0, 0, 2]
+
+
+def test_an_agents_file_that_exits_on_import_is_bad_input():
+    Path("leaves.py").write_text("raise SystemExit(0)")
+    assert cli("run", "--agent", "leaves.py:agent").status == 2

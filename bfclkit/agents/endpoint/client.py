@@ -144,8 +144,11 @@ class EndpointClient:
             payload = (
                 api.join(response.events(), repairs) if is_stream else jsonio.loads(response.text)
             )
-            if response.status != 200 or payload.get("error"):
-                return self._fault(response, payload), is_stream
+            failed = [
+                part for part in (payload, *(payload.get("choices") or ())) if part.get("error")
+            ]
+            if response.status != 200 or failed:
+                return self._fault(response, failed[0] if failed else payload), is_stream
             if dialect.fields.get("n", 1) != 1:  # The later choices are then other answers.
                 del payload["choices"][1:]
             reply = api.reply(payload, len(messages), repairs)

@@ -45,7 +45,7 @@ class Config:
     def __init__(
         self, root: Path, file: str | Path | None = None, more: Schema | None = None
     ) -> None:
-        """`more` holds the keys besides those of `Endpoint`, which are under [model]."""
+        """Read the files. `more` holds the keys besides `Endpoint`'s, which are in [model]."""
         self._schema = {**(more or {}), "model": _MODEL | (more or {}).get("model", {})}
         self.file = Path(file) if file else root / "config.toml"
         self.dotenv_file = root / ".env"
@@ -94,22 +94,26 @@ class Config:
                 return f"{name} in {'the environment' if name in os.environ else self.dotenv_file}"
         return None
 
-    def unread_urls(self) -> Iterator[tuple[str, str]]:
-        """Yield each server's address that stands under a name which bfclkit does not read."""
-        for name, value in os.environ.items():
-            if _OUR_VARIABLE.match(name) and _is_server(name, value):
-                yield f"{name} in the environment", value
-        for name, value in self._dotenv.items():
-            is_general = _GENERAL_VARIABLE.fullmatch(name) and _VERSIONED.search(value)
-            if (_OUR_VARIABLE.match(name) or is_general) and _is_server(name, value):
-                yield f"{name} in {self.dotenv_file}", value
+    def unread_urls(self, model: str) -> Iterator[tuple[str, str]]:
+        """Yield each server that is named under a name which bfclkit does not read."""
+        for place, variables in (("the environment", os.environ), (self.dotenv_file, self._dotenv)):
+            for name, value in variables.items():
+                is_general = _GENERAL_VARIABLE.fullmatch(name) and _VERSIONED.search(value)
+                is_ours = _OUR_VARIABLE.match(name) and re.search(
+                    "(BASE|URL)$", name, re.IGNORECASE
+                )
+                is_server = (_OUR_VARIABLE.match(name) or is_general) and _is_server(name, value)
+                if is_ours or is_server or _is_vendor_of(model, name, value):
+                    yield f"{name} in {place}", value
         foreign = [("", n, v) for n, v in self._document.items() if n.lower() != "model"]
         for table, name, value in foreign:  # It grows by the tables within.
             if isinstance(value, dict):
                 foreign += [(f"{table}.{name}".lstrip("."), *item) for item in value.items()]
             elif isinstance(value, list):
                 foreign += [(table, name, item) for item in value]
-            elif isinstance(value, str) and _is_server(name, value):
+            elif isinstance(value, str) and (
+                _is_server(name, value) or _is_vendor_of(model, name, value)
+            ):
                 yield f"{f'[{table}] ' if table else ''}{name} in {self.file}", value
 
     def _expanded(self, value: Any, origin: str, within: tuple[str, ...] = ()) -> Any:
@@ -129,6 +133,13 @@ class Config:
             return default
 
         return _REFERENCE.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _is_vendor_of(model: str, name: str, value: str) -> bool:
+    """Whether an address or a provider has the first word of the model's name in it."""
+    word = re.match("[a-z]{4,}", model.lower())
+    is_place = name.lower() == "provider" or value.startswith(("http://", "https://"))
+    return bool(word and is_place and word[0] != "openai" and word[0] in f"{name} {value}".lower())
 
 
 def _is_server(name: str, value: str) -> bool:

@@ -15,7 +15,9 @@ from bfclkit.core.repairs import BLANK, ODD_ENDING, ODD_ENDINGS_WERE_FAULTS, OUT
 _WHOLE = ("stop", "length", "eos", "eos_token", "end_turn", "stop_sequence", "complete")
 _WITH_CALLS = ("tool_calls", "tool_call", "tool_use", "function_call")
 # No sound server ends every reply so. Other reasons are compared with those of a probe.
-_BROKEN_OFF = re.compile("error|abort|cancel|fail|queued|progress|safety|sensitive|guardrail")
+_BROKEN_OFF = re.compile(
+    "error|abort|cancel|fail|queued|progress|safety|sensitive|guardrail|time_?out|block|insufficient"
+)
 # Fewer could all be cut short by chance, on a server that cuts many streams.
 _PROBES_OF_AN_ENDING = 4
 # A model that ends at once still spends a few tokens, on its stop token or on empty thinking.
@@ -40,7 +42,8 @@ class Endings:
         if reason is None and not was_streamed:
             return True
         if reason in (_WHOLE + _WITH_CALLS if has_calls else _WHOLE):
-            self._see_plain_ending(has_calls)
+            if reason != "length":  # Servers with a word of their own for "stop" send this too.
+                self._see_plain_ending(has_calls)
             return True
         if _BROKEN_OFF.search(reason or "") or refusal_cause(reason or ""):
             return False

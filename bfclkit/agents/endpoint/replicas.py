@@ -43,7 +43,7 @@ class Replica:
         return self._resting_until > time.monotonic()
 
     def failed(self, wasted_seconds: float = 0.0) -> None:
-        """It rests for longer each time, and long enough that a hang costs little."""
+        """Rest the replica, for longer each time, so that a hang costs little."""
         if not self.is_resting:
             self._rest = min(_LONGEST_REST, max(_FIRST_REST, 2 * self._rest))
         self._resting_until = time.monotonic() + max(self._rest, 10 * wasted_seconds)

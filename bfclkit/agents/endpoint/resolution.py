@@ -69,7 +69,7 @@ def resolve_endpoint(given: Endpoint, config: Config, stored_url: Found | None =
         url = config.variable("LLM_BASE_URL") or url  # The LLM_ variables belong together.
 
     if url is None:
-        _require_no_lost_url(config, has_model=model is not None)
+        _require_no_lost_url(config, model.value if model else None)
 
     found = {name: direct(name) or config.setting("model", name) for name in _PLAIN_SETTINGS}
     found |= {"model": model, "base_url": url, "headers": direct("headers")}
@@ -127,7 +127,7 @@ def _is_files_target(config: Config, url: Found | None) -> bool:
 
 
 def _key_for(url: Found | None, config: Config) -> Found:
-    """The key that was meant for `url`. Where its value is None, its origin says why."""
+    """Return the key that was meant for `url`. Where its value is None, its origin says why."""
     reasons = []
     if config.has("model", "api_key"):
         if _is_files_target(config, url) and (key := config.setting("model", "api_key")):
@@ -177,11 +177,11 @@ def _openai_headers(url: Found | None, config: Config) -> dict[str, str]:
     return headers
 
 
-def _require_no_lost_url(config: Config, *, has_model: bool) -> None:
+def _require_no_lost_url(config: Config, model: str | None) -> None:
     """Refuse to fall back on OpenAI or the local model where the user seems to name a server."""
     if origin := config.empty_setting(_KEY_VARIABLES.values()):
         raise InputError(f"{origin} is empty. Give it the server's address, or remove it.")
-    for origin, url in config.unread_urls() if has_model else ():
+    for origin, url in config.unread_urls(model) if model else ():
         if not _is_same_host(OPENAI_URL, url):
             raise InputError(
                 f"{origin} names a server, but bfclkit does not read it, and would send the key to "

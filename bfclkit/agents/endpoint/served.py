@@ -8,9 +8,8 @@ from typing import Any
 
 from bfclkit._util.text import show
 from bfclkit.core.errors import ChangedError
+from bfclkit.core.model_names import mixture_of
 from bfclkit.core.records import Note, Served
-
-_DATE = re.compile(r"[-_@]\d{4}-?\d\d-?\d\d$")
 
 
 class ServedWatch:
@@ -30,7 +29,7 @@ class ServedWatch:
     def see_reply(self, model: object) -> None:
         if not isinstance(model, str) or not model or model in self._models:
             return
-        _require_same(self._earlier.models, model)
+        _require_same(self._earlier.models, model, not mixture_of([*self._earlier.models, model]))
         self._models.append(model)
         self._on_note(Note("served_models", model))
         if len(self._models) == 1 and not _are_related(self._asked, model):
@@ -38,16 +37,8 @@ class ServedWatch:
             self._on_note(Note("caveats", caveat))
 
 
-def mixture_of(models: Sequence[str]) -> str | None:
-    """Say so, if a run's answers name several models. A gateway may add or drop a date."""
-    dated = {name for name in models if _DATE.search(name)}
-    if len(dated) < 2 and len({_DATE.sub("", name).rpartition("/")[2] for name in models}) < 2:
-        return None
-    return f"The answers come from more than one model: {' and '.join(map(show, models[:5]))}."
-
-
-def _require_same(earlier: Sequence[str], now: str) -> None:
-    if earlier and now not in earlier:
+def _require_same(earlier: Sequence[str], now: str, is_same: bool = False) -> None:
+    if earlier and now not in earlier and not is_same:
         raise ChangedError(
             f"Cannot resume: the served model was {show(earlier[0])}, and is now {show(now)}. "
             "Answers of different models are never mixed. Serve that model, or leave --resume out."
@@ -55,15 +46,14 @@ def _require_same(earlier: Sequence[str], now: str) -> None:
 
 
 def _weights(entry: dict[str, Any], asked: str) -> str:
-    """Describe the weights by vLLM's `root` or llama.cpp's `meta`, not by where they are kept."""
+    """Describe the weights by vLLM's `root` or llama.cpp's `meta`."""
     meta = entry["meta"] if isinstance(entry.get("meta"), dict) else {}
-    root = entry.get("root") or (entry["id"] if entry["id"] != asked else "")
-    place = "/".join(re.split(r"[/\\]", str(root).rstrip("/\\"))[-2:])
+    file = re.split(r"[/\\]", entry["id"])[-1] if entry["id"] != asked else ""
     sizes = [f"{name} {meta[name]}" for name in ("n_params", "size") if name in meta]
-    return ", ".join(sizes) or place
+    return ", ".join(filter(None, [str(entry.get("root") or file).rstrip("/\\"), *sizes]))
 
 
 def _are_related(asked: str, served: str) -> bool:
-    """Servers add dates, paths and suffixes to a name, and gateways drop its owner."""
+    """Whether one name is the other with a date, a path, an owner or a suffix."""
     one, other = (re.sub(r"[\W_]", "", name.rpartition("/")[2].lower()) for name in (asked, served))
     return one in other or other in one

@@ -37,6 +37,9 @@ _AIOHTTP_ERRORS: dict[str, Any] = {
 }
 # Blank lines and comments keep a connection open, but are no part of an answer.
 _KEEP_ALIVE = re.compile(rb"(?:\s|:[^\n]*\n|event: ?ping\r?\n[^\n]*\n)*")
+_PIECE = re.compile(rb'"(?:content|arguments|reasoning\w*|delta|text|name)": ?(?:"[^"]|\[\{)')
+_DONE = re.compile(rb"\ndata: ?\[DONE]\s*$")
+_SECONDS_AFTER_DONE = 0.25
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -189,11 +192,21 @@ class _AiohttpTransport(Transport):
             content += chunk
             if len(content) > MAX_REPLY_BYTES:
                 raise EndpointError(f"{replica.name} sent a reply of more than 64 MiB.")
-            if not _KEEP_ALIVE.fullmatch(chunk):
+            if _DONE.search(content[-24:]):
+                with contextlib.suppress(asyncio.TimeoutError, aiohttp.ClientError):
+                    # A connection that is read to its end can be used again. Some never end.
+                    await asyncio.wait_for(response.content.readany(), _SECONDS_AFTER_DONE)
+                break
+            if not _is_keep_alive(chunk):
                 last_data = time.monotonic()
             elif time.monotonic() - last_data > self._silence:
                 raise asyncio.TimeoutError
         return content
+
+
+def _is_keep_alive(chunk: bytes) -> bool:
+    is_events = chunk.startswith((b"data:", b"event:")) and chunk.endswith(b"\n")
+    return not _PIECE.search(chunk) if is_events else bool(_KEEP_ALIVE.fullmatch(chunk))
 
 
 def _text(content: bytes | bytearray) -> str:

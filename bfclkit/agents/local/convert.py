@@ -80,7 +80,7 @@ def _describe_tokenizer(writer: Any, tokenizer: dict[str, Any], config: dict[str
 
 
 def _read_bfloat16(path: Path) -> dict[str, Any]:
-    """Each tensor's raw bits. The safetensors library cannot give bfloat16 to numpy."""
+    """Return each tensor's raw bits. The safetensors library cannot give bfloat16 to numpy."""
     content = np.memmap(path, np.uint8, "r")
     start = 8 + int.from_bytes(content[:8].tobytes(), "little")
     header = json.loads(content[8:start].tobytes())

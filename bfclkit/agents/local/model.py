@@ -48,7 +48,7 @@ def weights() -> Path:
 
 @contextlib.contextmanager
 def serve(settings: Endpoint, context_tokens: int = CONTEXT_TOKENS) -> Iterator[Endpoint]:
-    """`settings`, pointed at a server of the default model."""
+    """Start a server of the default model, and yield `settings` pointed at it."""
     if importlib.util.find_spec("xllamacpp") is None:
         raise SetupError(
             "The local default model needs xllamacpp, which has no wheel for this platform. "

@@ -69,7 +69,7 @@ class UserAgent:
         return hashlib.sha256(described.encode()).hexdigest()[:8]
 
     def concurrency(self, wanted: int | None) -> int:
-        """How many calls may be in flight."""
+        """Return how many calls may be in flight."""
         if self._factory:
             return wanted or _INSTANCES_BY_DEFAULT
         first = self._first
@@ -100,7 +100,7 @@ class UserAgent:
 
 
 def as_prompt(messages: list[Message]) -> str:
-    """Instructions and a lone question stand as they are. A longer exchange names its speakers."""
+    """Join messages into one prompt. An exchange of several names its speakers."""
     is_exchange = sum(message["role"] != "system" for message in messages) > 1
     return "\n\n".join(
         f"{message['role'].title()}: {message.get('content') or ''}"
@@ -111,7 +111,7 @@ def as_prompt(messages: list[Message]) -> str:
 
 
 def as_reply(answer: Any, position: int) -> Reply:
-    """From text, an assistant message or a chat completion, as a dict or a library's object."""
+    """Read text, an assistant message or a chat completion, as a dict or an object."""
     if isinstance(answer, tuple) and len(answer) == 2:
         answer = answer[0]  # The output, without its log.
     if isinstance(answer, str):

@@ -57,7 +57,7 @@ def import_module(place: str) -> ModuleType:
     _bring_forward(folder)
     try:
         return _import_file(folder / file.name) if file else importlib.import_module(place)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         problem = Redactor().error(f"{type(error).__name__}: {error}")
         raise InputError(f"Cannot import {place} from {folder}: {problem}") from None
 

@@ -30,7 +30,7 @@ class Worker:
         self._is_awaiting = False
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Raises `AgentError` for whatever goes wrong in `function`."""
+        """Call a function, sync or async. Raise `AgentError` for whatever goes wrong."""
         outcome = asyncio.ensure_future(self._call(function, arguments))
         try:
             await asyncio.wait([outcome], timeout=self._timeout)

@@ -41,7 +41,7 @@ class Proportion:
 
     @classmethod
     def weighted(cls, parts: Sequence[tuple[float, Proportion]]) -> Proportion:
-        """The mean of independent proportions, under weights that sum to 1."""
+        """Return the mean of independent proportions, under weights that sum to 1."""
         if len(parts) == 1:
             return parts[0][1]
         centre = variance = 0.0
@@ -55,7 +55,7 @@ class Proportion:
 
     @property
     def interval(self) -> Interval:
-        """Wilson's."""
+        """Return Wilson's interval."""
         if not self.size:
             return 0.0, 1.0
         value, pull = self.value, _Z * _Z / self.size
@@ -65,7 +65,7 @@ class Proportion:
 
 
 def difference_interval(clusters: Sequence[QuestionTotal]) -> Interval:
-    """For paired trials, each worth 1 if fixed and -1 if regressed.
+    """Return the interval of a paired change: a trial is 1 if fixed, -1 if regressed.
 
     It is Bonett and Price's: Wald's, once a cluster that moved each way is added.
     """

@@ -10,7 +10,10 @@ from bfclkit.analysis.statistics.intervals import QuestionTotal
 
 
 def pass_at_k(samples: Iterable[QuestionTotal], k: int) -> float:
-    """The chance that at least one of k attempts is right. Each sample needs k trials or more."""
+    """Return the chance that at least one of k attempts is right.
+
+    Each sample needs k trials or more.
+    """
     return 1 - pass_all_k(((size - correct, size) for correct, size in samples), k)
 
 

@@ -23,7 +23,7 @@ class _Gambler:
         self._goal = 1 / false_alarms
 
     def wins(self, payoff: float) -> bool:
-        """`payoff` is at least -1. Returns whether the goal is reached."""
+        """Settle a bet whose `payoff` is at least -1. Return whether the goal is reached."""
         if payoff:
             pairs = zip(self._purses, self._boldnesses, strict=True)
             self._purses = [purse * (1 + boldness * payoff) for purse, boldness in pairs]
@@ -49,7 +49,7 @@ class DropWatch:
         self.is_certain = False
 
     def record(self, position: int, score: float | None) -> None:
-        """The score of a sample that ended in an error is None."""
+        """Take in a sample's score, which is None if it ended in an error."""
         self._waiting[position] = score
         while not self.is_certain and self.counted in self._waiting:
             self._count(self._baseline[self.counted], self._waiting.pop(self.counted))
@@ -66,7 +66,7 @@ class DropWatch:
         self.is_certain = has_won and self._regressed > self._fixed
 
     def _luck_of_the_draw(self, before: float) -> float:
-        """The part of a loss that comes only of drawing a sample that could regress.
+        """Return the correction that uses the baseline's verdict as a control variate.
 
         It is measured against other samples of the shuffle, each used once and never bet on by
         this gambler, so that its mean is exactly 0. The baseline's own accuracy would not do:

@@ -37,7 +37,7 @@ def own_trace(message: Message) -> Trace | None:
 
 
 def as_messages(trace: Trace, step: int) -> Iterator[Message]:
-    """What followed the request, in the OpenAI chat form."""
+    """Yield what followed the request, in the OpenAI chat form."""
     for _, group in groupby(enumerate(trace.calls), lambda numbered: numbered[1].round):
         calls = {f"{step:04d}{index:05d}": call for index, call in group}
         yield {
@@ -59,7 +59,7 @@ def as_messages(trace: Trace, step: int) -> Iterator[Message]:
 
 
 def with_calls(messages: Sequence[Message]) -> list[Message]:
-    """Each reply of a user's own agent, written out as the calls and the answer that it holds."""
+    """Expand each reply of a user's own agent into its calls and its answer."""
     written: list[Message] = []
     for index, message in enumerate(messages):
         trace = own_trace(message)

@@ -47,7 +47,7 @@ class AuditPlan(Plan):
     most_samples_in_reports = 1000
 
     def __init__(self, request: Request, cases: dict[str, AuditCase] | None = None) -> None:
-        """`cases` take the place of those that the options name."""
+        """Plan an audit. `cases` take the place of those that the options name."""
         options: AuditOptions = request.options
         self._request, target = request, request.target
         self._earlier = earlier = cast(AuditRun | None, request.earlier)

@@ -21,7 +21,7 @@ from bfclkit.suites.audit.run_data import AuditRun
 
 
 def to_review(run: AuditRun, name: str | None = None, repeat: int | None = None) -> list[Entry]:
-    """The outputs of the case that is named, or else all that have no review yet."""
+    """Return the outputs of the case that is named, or else all that have no review yet."""
     entries = [e for e in run.entries() if e["status"] != ERROR and repeat in (None, e["repeat"])]
     if name is None:
         done = {(review.test_id, review.repeat) for review in run.reviews}
@@ -34,7 +34,7 @@ def to_review(run: AuditRun, name: str | None = None, repeat: int | None = None)
 
 
 def shown(run: AuditRun, entry: Entry) -> Iterator[str]:
-    """Without the verdict or the judge's score, which would sway the reviewer."""
+    """Yield the lines to review, without verdict or score, which would sway a person."""
     traces = run.traces((entry["test_id"], entry["repeat"]))
     for step, trace in zip(run.cases[entry["test_id"]].plan, traces, strict=False):
         yield f"Request: {step.user_request}"
@@ -44,7 +44,7 @@ def shown(run: AuditRun, entry: Entry) -> Iterator[str]:
 
 
 def add_review(run: AuditRun, entry: Entry, score: float, comment: str) -> None:
-    """Saves at once. It takes the place of an earlier review of that output."""
+    """Save a review at once, in place of any earlier one of that output."""
     import filelock
 
     if not 1 <= score <= 10:

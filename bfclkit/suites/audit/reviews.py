@@ -52,7 +52,7 @@ def write_reviews(path: Path, reviews: Sequence[Review]) -> None:
 
 
 def judge_score(entry: Entry) -> float | None:
-    """The mean of the judge's scores of the output."""
+    """Return the mean of the judge's scores of the output."""
     scores = [j["score"] for j in _of_output(entry)]
     return sum(scores) / len(scores) if scores else None
 
@@ -91,7 +91,7 @@ def _of_output(entry: Entry) -> list[dict[str, Any]]:
 
 
 def as_guidance(reviews: Sequence[Review], case: AuditCase) -> str:
-    """A case is never shown an earlier answer to itself, which the agent could just copy."""
+    """Write reviews as a prompt, without this case's own answer, which could be copied."""
     requests = {step.user_request for step in case.plan} if reviews else set()
 
     def is_own(review: Review) -> bool:
@@ -112,7 +112,7 @@ def as_guidance(reviews: Sequence[Review], case: AuditCase) -> str:
 
 
 def as_new_case(case: AuditCase, traces: Sequence[Trace]) -> AuditCase:
-    """The case, expecting the calls that were made. Its other checks stay."""
+    """Return the case, expecting the calls that were made. Its other checks stay."""
 
     def expected(step: Step, trace: Trace) -> list[ExpectedCall]:
         made = [

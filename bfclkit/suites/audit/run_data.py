@@ -83,7 +83,7 @@ class AuditRun(StoredRun):
 
     @cached_property
     def examples(self) -> list[Review]:
-        """The reviews that the agent was given."""
+        """Return the reviews that the agent was given."""
         return self._read_reviews(_EXAMPLES_FILE)
 
     @property
@@ -150,6 +150,9 @@ class AuditRun(StoredRun):
     def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
         is_a_part = not self.data_hashes  # Only a whole file of cases is hashed.
         return [trial for trial in trials if trial.id in self.cases] if is_a_part else trials
+
+    def yields_to(self, earlier: Manifest, options: Mapping[str, Any]) -> bool:
+        return not self.data_hashes and bool(earlier.data_hashes)
 
     def summary(self) -> dict[str, Any]:
         entries = self.entries()

@@ -33,7 +33,7 @@ def summary_of(entries: Sequence[Entry]) -> dict[str, Any]:
 
 
 def code_of(entry: Entry) -> str:
-    """Calls that were not judged never count as OK."""
+    """Return an entry's code. Calls that were not judged never count as OK."""
     if entry["status"] == ERROR:
         return "ERROR"
     audit = entry["tool_audit"]
@@ -41,7 +41,10 @@ def code_of(entry: Entry) -> str:
 
 
 def by_run(entries: Sequence[Entry], seconds: Sequence[float]) -> list[dict[str, Any]]:
-    """A row for each case, where any ran more than once. What was not judged has no score."""
+    """Return a row for each case, where any ran more than once.
+
+    What was not judged has no score.
+    """
     if not any(entry["repeat"] for entry in entries):
         return []
     attempts: dict[str, list[tuple[Entry, float]]] = {}

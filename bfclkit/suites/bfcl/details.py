@@ -78,7 +78,7 @@ def question_text(sample: Sample) -> str:
 
 
 def predicted_calls(sample: Sample, answer: Any, result_format: ResultFormat) -> list[Any]:
-    """`{name, arguments}` for each call. For a conversation, each turn's calls as source text."""
+    """Return each call's name and arguments or, by turn, a conversation's calls as text."""
     if CATEGORIES[sample["category"]].is_conversation:
         return (
             [calls_of_turn(steps, result_format) for steps in answer]
@@ -100,7 +100,7 @@ def turns_asked(sample: Sample, mode: str, *, exact: bool, memory: Any = None) -
 def evidence_of(
     sample: Sample, detail: Mapping[str, Any], turns: Sequence[Turn], said: Sequence[list[Message]]
 ) -> Evidence:
-    """`said` holds the replies and the tools' results of each turn that was reached."""
+    """Build a sample's evidence. `said` has the replies and results of each turn."""
     reached = list(zip(turns, said or [[]], strict=False))
     messages = [message for turn, answers in reached for message in (*turn.messages, *answers)]
     return Evidence(

@@ -11,6 +11,7 @@ import msgspec
 
 from bfclkit._util.owned_files import editing
 from bfclkit._util.text import say
+from bfclkit.analysis.run_data import ENDED_EARLY
 from bfclkit.store.project import Project
 from bfclkit.suites.bfcl.data.categories import CATEGORIES
 from bfclkit.suites.bfcl.official.cross_check import cross_check
@@ -20,7 +21,7 @@ from bfclkit.suites.bfcl.run_data import BFCLRun
 
 
 def result_lines(rows: Iterable[dict[str, Any]]) -> bytes:
-    """ASCII only, since the official scorer opens files in the locale's encoding."""
+    """Encode rows in ASCII, since the official scorer opens files in the locale's encoding."""
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
@@ -75,6 +76,12 @@ def publish(run: BFCLRun, project: Project, *, spares_fuller: bool = False) -> l
                     prices=prices,
                     settings=run.fingerprint,
                     not_ranked=run.scorecard.not_ranked.get(category),
+                    doubts=list(
+                        filter(
+                            None, [*run.scorecard.doubts, run.manifest.decisions.get(ENDED_EARLY)]
+                        )
+                    ),
+                    served=run.manifest.served_models,
                     data_hash=run.manifest.data_hashes[category],
                 )
             label = run.manifest.label

@@ -68,6 +68,12 @@ class BFCLRun(BFCLData, StoredRun):
     def chosen_from(self, trials: Sequence[Trial]) -> Sequence[Trial]:
         return [trial for trial in trials if trial.category in self.manifest.planned]
 
+    def yields_to(self, earlier: Manifest, options: Mapping[str, Any]) -> bool:
+        own, other = (
+            {i for ids in m.planned.values() for i in ids} for m in (self.manifest, earlier)
+        )
+        return own < other and not options.keys() & {"samples", "category"}
+
     def summary(self) -> dict[str, Any]:
         check = msgspec.convert(self.manifest.cross_check or {}, CrossCheck)
         failed = {"cross-check": check.message} if check.agreed is False else {}
@@ -114,10 +120,10 @@ class BFCLRun(BFCLData, StoredRun):
 
     @property
     def fingerprint(self) -> str:
-        """Equal for runs whose official files may stand side by side."""
+        """Return a hash that is equal for runs whose official files may share a folder."""
         options = self.manifest.options
         settings = [self.manifest.identity, *map(options.get, _ALSO_DECIDE_ANSWERS)]
-        settings += [options["code"]] if options.get("code") else []
+        settings += filter(None, map(options.get, ("code", "masked_fields")))
         return hashlib.sha256(jsonio.dumps(settings)).hexdigest()[:16]
 
     @cached_property

@@ -27,6 +27,8 @@ def join_chunks(events: Iterable[Any], repairs: list[str]) -> Any:
             return {"error": event.get("error") or event}
         usage, model = event.get("usage") or usage, event.get("model") or model
         for position, choice in enumerate(event.get("choices") or ()):
+            if choice.get("error"):
+                return {"error": choice["error"]}
             index = choice.get("index") or position
             if index not in choices:
                 choices[index] = _Choice(repairs)

@@ -99,7 +99,7 @@ def _take_in(kind: str, event: dict[str, Any], items: dict[Any, dict[str, Any]])
 
 
 def _substance(items: list[dict[str, Any]]) -> tuple[int, int, bool]:
-    """How much of an answer the items hold: calls, calls with arguments, and text."""
+    """Return how much of an answer the items hold: calls, calls with arguments, and text."""
     calls = [item for item in items if item.get("type") == "function_call"]
     has_text = any(item.get("type") == "message" and item.get("content") for item in items)
     return len(calls), sum(bool(call.get("arguments")) for call in calls), has_text

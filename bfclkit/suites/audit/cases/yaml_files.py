@@ -39,7 +39,7 @@ class Document:
         self.data = data
 
     def line(self, path: list[str | int]) -> int:
-        """That of the deepest part of `path` that is there."""
+        """Return the line of the deepest part of `path` that exists."""
         node: Any = self._node
         mark = node
         for part in path:
@@ -71,7 +71,7 @@ def read_documents(path: Path) -> list[Document]:
 
 
 def _check_size(text: str) -> None:
-    """On the events, before any of the data is built."""
+    """Refuse too large a document from its events, before any data is built."""
     sizes: dict[str | None, int] = {}
     unclosed: list[tuple[str | None, int]] = []
     count = by_alias = 0
@@ -93,7 +93,7 @@ def _check_size(text: str) -> None:
 
 
 def _check_keys(node: yaml.Node, visited: set[int]) -> None:
-    """Keys are text, as in JSON. PyYAML would let the second of two equal ones win in silence."""
+    """Make keys text, and refuse two equal ones, of which PyYAML would keep the second."""
     if isinstance(node, yaml.ScalarNode) or id(node) in visited:
         return
     visited.add(id(node))

@@ -16,7 +16,7 @@ def total(weights: Weights, pairs: Pairs) -> int:
 
 
 def best_pairs(weights: Weights) -> Pairs:
-    """Adds one row at a time, along the chain of swaps that gains most."""
+    """Pair rows and columns for the most gain, adding one row at a time by swaps."""
     pairs: Pairs = {}
     owners: dict[int, int] = {}
     for row, options in enumerate(weights):
@@ -60,7 +60,7 @@ def _swaps(weights: Weights, owners: dict[int, int], start: int) -> list[tuple[i
 
 
 def best_pairs_in_order(weights: Weights) -> Pairs:
-    """The best among the pairings in which later rows have later columns."""
+    """Return the best among the pairings in which later rows have later columns."""
     columns = sorted({column for options in weights for column in options})
     table = [[0] * (len(columns) + 1)]
     for options in weights:

@@ -93,7 +93,7 @@ class CallPairs:
         return weights
 
     def _is_explained(self, index: int) -> bool:
-        """A repeat of a right call, or a slip that was made up for, is no wrong optional call."""
+        """Whether a wrong optional call only repeats a right one, or was made up for."""
         if any(index in fits and fits[index].holds is not False for fits in self.fits):
             return True
         return self._calls[index].failed and recovery(index, self._calls, {}) is not None

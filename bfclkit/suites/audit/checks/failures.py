@@ -40,13 +40,16 @@ _NO_SUCH_TOOL = re.compile(
 
 
 def admission(output: str) -> str | None:
-    """The words with which the answer says that something went wrong."""
+    """Return the words with which the answer says that something went wrong."""
     found = _ADMISSION.search(output) and _ADMISSION.search(_NO_ADMISSION.sub("", output))
     return found[0] if found else None
 
 
 def recovery(index: int, calls: Sequence[Call], served: Mapping[int, ExpectedCall]) -> int | None:
-    """The later call that made up for the failed one. `served` says what calls are paired with."""
+    """Return the later call that made up for the failed one.
+
+    `served` says what calls are paired with.
+    """
     failed, expected = calls[index], served.get(index)
     was_no_tool = expected is None and _NO_SUCH_TOOL.search((failed.result or "")[:300])
     for later in range(index + 1, len(calls)):

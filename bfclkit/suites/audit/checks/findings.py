@@ -40,13 +40,13 @@ class Findings:
 
     @property
     def score(self) -> float:
-        """A check that was not judged earns nothing."""
+        """Return the share of checks that hold, out of 10. One not judged earns nothing."""
         checks = self.held + self.failed + self.unjudged
         return round(10 * self.held / checks, 2) if checks else 10.0
 
 
 def written(value: Any, limit: int = 200) -> str:
-    """A value as JSON, cut short."""
+    """Return a value as JSON, cut short."""
     return clip(jsonio.dumps(value).decode(), limit)
 
 

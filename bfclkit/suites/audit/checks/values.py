@@ -23,7 +23,7 @@ class BadValue(Exception):
 
 
 def differing(params: dict[str, Any], arguments: Any) -> list[str]:
-    """The names in `params` that `arguments` lacks, or has another value for."""
+    """Return the names in `params` that `arguments` lacks, or has another value for."""
     if not isinstance(arguments, dict):
         return list(params)
     return [
@@ -92,7 +92,7 @@ def _is_number(value: Any) -> bool:
 
 
 def check_expected(expected: Any, place: str) -> None:
-    """Raises `BadValue` for a matcher that is misspelt or could never match."""
+    """Raise `BadValue` for a matcher that is misspelt or could never match."""
     if isinstance(expected, list):
         for index, item in enumerate(expected):
             check_expected(item, f"{place}[{index}]")

@@ -96,7 +96,7 @@ def _question(check: str, earlier: Earlier, **material: Any) -> Question:
 
 
 def read_judgement(reply: str | None) -> Judgement:
-    """A reply with two different scores is unreadable: one may be quoted from the answer."""
+    """Read the judge's reply. Two different scores are unreadable: one may be a quote."""
     text = without_thinking(reply or "")
     found: list[dict[str, Any]] = []
     position = 0

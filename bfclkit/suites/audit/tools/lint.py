@@ -79,7 +79,7 @@ def lint_definitions(definitions: Sequence[Definition]) -> list[LintFinding]:
 
 
 def advice_from(definitions: Sequence[Definition]) -> dict[str, dict[str, list[str]]]:
-    """The findings on parameters, by tool and by the outermost parameter."""
+    """Return the findings on parameters, by tool and by the outermost parameter."""
     advice: dict[str, dict[str, list[str]]] = {}
     for tool in definitions:
         for finding in _lint_parameters(tool["name"], tool["parameters"], _text(tool), ""):
@@ -161,7 +161,7 @@ def _problems(schema: dict[str, Any], needs_no_default: bool) -> Iterator[tuple[
 
 
 def _choices_in(text: str) -> str | None:
-    """Examples are no choices, and nor is a list that trails off."""
+    """Find the choices that a description lists. Examples and open lists are none."""
     before_examples = _EXAMPLE.split(text, maxsplit=1)[0]
     for sentence in re.split(r"(?<=[.;])\s+|[。；\n]", before_examples):
         if not re.search(r"\betc\b|等", sentence) and (found := _CHOICES.search(sentence)):
@@ -170,7 +170,7 @@ def _choices_in(text: str) -> str | None:
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
-    """An optional parameter's schema as that of its value."""
+    """Return an optional parameter's schema without its null."""
     options = schema.get("anyOf")
     real = [o for o in options if o != {"type": "null"}] if isinstance(options, list) else []
     if len(real) == 1 and isinstance(real[0], dict):
@@ -213,11 +213,11 @@ def _are_alike(a: list[str], b: list[str]) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    """Each Chinese character counts as a word."""
+    """Split text into words. Each Chinese character is one."""
     return re.findall(r"[a-z0-9]+|[^\W_]", text.lower())
 
 
 def _name_key(name: str) -> frozenset[tuple[int, str]]:
-    """Equal for names that differ only in style, a plural or a version."""
+    """Return a key that is equal for names that differ in style, plural or version."""
     words = _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"[_-]?v\d+$", "", name)))
     return frozenset(enumerate(word.removesuffix("s") for word in words))

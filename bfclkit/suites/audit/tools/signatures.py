@@ -93,7 +93,7 @@ def _field(parameter: inspect.Parameter, function: Any, description: str | None)
 
 
 def tidied(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without titles, and with references written out, which small models follow better."""
+    """Drop a schema's titles and write out its references, which helps small models."""
     definitions = schema.get("$defs", {})
     is_recursive = False
 

@@ -60,7 +60,7 @@ class Benchmark:
         return [entry for entry in self.entries(category) if not is_prerequisite(entry)]
 
     def digest(self, category: str) -> str:
-        """Of the content, so that line endings and the place of the files do not count."""
+        """Hash the content, so that line endings and the place of the files do not count."""
         return hashlib.sha256(jsonio.dumps(self.entries(category))).hexdigest()[:16]
 
     def equals_release(self, category: str) -> bool:
@@ -175,7 +175,7 @@ def find_data(folder: Path) -> Path | None:
 
 
 def _rows_by_id(path: Path) -> dict[str, tuple[str, Sample]]:
-    """Each row with its place, for messages."""
+    """Return each row with its place, for messages."""
     rows: dict[str, tuple[str, Sample]] = {}
     for line, row in read_records(path):
         place = f"{path}, line {line}"

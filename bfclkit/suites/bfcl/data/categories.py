@@ -58,7 +58,7 @@ class Category:
 
     @property
     def data_file(self) -> str:
-        """The variants of memory and of web search share their questions."""
+        """Name its file. The variants of memory and of web search share one."""
         return f"BFCL_v4_{self.kind if self.kind in ('memory', 'web_search') else self.name}.json"
 
     def official_file(self, content: Literal["result", "score"]) -> str:
@@ -123,7 +123,7 @@ def words(names: str | Iterable[str]) -> list[str]:
 
 
 def resolve(names: str | Iterable[str]) -> list[str]:
-    """The categories that names and groups stand for, in the leaderboard's order."""
+    """Return the categories that names and groups stand for, in the leaderboard's order."""
     chosen: set[str] = set()
     for name in words(names):
         if name in V3_NAMES:
@@ -166,7 +166,7 @@ PROMPT_FORMATS = {
 
 
 def split_variant(sample_id: str) -> tuple[PromptFormat | None, str]:
-    """A format-sensitivity id's variant and question. Any other id is its own question."""
+    """Return a format-sensitivity id's variant and question. Any other id is its own question."""
     parts = sample_id.split(":")
     if len(parts) == 3 and parts[1] in PROMPT_FORMATS:
         return PROMPT_FORMATS[parts[1]], parts[2]

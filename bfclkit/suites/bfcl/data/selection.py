@@ -10,7 +10,7 @@ from bfclkit.suites.bfcl.data.categories import split_variant
 
 
 def choose(samples: Sequence[Sample], count: int, seed: int, *, first: bool) -> list[Sample]:
-    """`count` questions, or all for 0, in file order. A smaller choice lies within a larger.
+    """Pick `count` questions (0 is all) in file order. A smaller pick is in a larger.
 
     The files are sorted by topic, so their first rows mislead. The shuffle is a hash, which
     is the same on every Python. A question of format sensitivity comes in all its variants.

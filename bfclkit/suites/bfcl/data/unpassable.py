@@ -9,7 +9,7 @@ from bfclkit.suites.bfcl.data.categories import CATEGORIES
 
 
 def flaw_of(sample: dict[str, Any]) -> str | None:
-    """Why no proper answer passes the sample, if that is so."""
+    """Return why no proper answer passes the sample, if that is so."""
     kind = CATEGORIES[sample["category"]].kind
     if kind == "multi_turn":
         return next(_withheld_but_needed(sample), None)

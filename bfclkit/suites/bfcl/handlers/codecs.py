@@ -23,7 +23,7 @@ class ModeCodec:
         self.result_format = ResultFormat.of_mode(mode)
 
     def answer(self, turns: Sequence[Sequence[Reply]]) -> Any:
-        """The `result` of the sample's row in an official result file."""
+        """Return the `result` of the sample's row in an official result file."""
         if CATEGORIES[self._sample["category"]].is_conversation:
             return [[self.stored(reply) for reply in replies] for replies in turns]
         return self.stored(turns[0][0])
@@ -55,7 +55,7 @@ class ModeCodec:
 
 
 def read_leniently(text: str, sample: dict[str, Any]) -> Any:
-    """The calls in `text` in the `fc` format; or, where it has none, its words."""
+    """Return the calls in `text` in the `fc` format; or, where it has none, its words."""
     withheld = [doc for docs in sample.get("missed_function", {}).values() for doc in docs]
     language = CATEGORIES[sample["category"]].language
     calls = find_calls(text, [*sample["function"], *withheld], language)

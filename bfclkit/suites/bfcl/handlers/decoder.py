@@ -36,14 +36,14 @@ class ResultFormat:
 
     @classmethod
     def of_mode(cls, mode: str) -> ResultFormat:
-        """A text agent's answers are stored as they were read, so that any scorer reads alike."""
+        """Return a mode's format. Agent mode stores answers as read, so any scorer agrees."""
         return cls("prompt" if mode == "prompt" else "fc")
 
 
 def decode_calls(
     answer: Any, sample: dict[str, Any], result_format: ResultFormat
 ) -> list[ToolCall]:
-    """The calls of a single-turn answer. Raises `Undecodable`."""
+    """Return the calls of a single-turn answer. Raises `Undecodable`."""
     try:
         if result_format.name == "fc":
             return parse_native_calls(answer)
@@ -62,7 +62,10 @@ def decode_calls(
 
 
 def statements(step: Any, result_format: ResultFormat) -> list[str]:
-    """The calls in one step of a conversation, as Python source. Empty for a chat message."""
+    """Return the calls in one step of a conversation, as Python source.
+
+    Empty for a chat message.
+    """
     try:
         return decode_statements(step, result_format)
     except Undecodable:
@@ -70,7 +73,7 @@ def statements(step: Any, result_format: ResultFormat) -> list[str]:
 
 
 def decode_statements(step: Any, result_format: ResultFormat) -> list[str]:
-    """The official runner executes this source text, so that its oddities decide verdicts."""
+    """Decode calls to the source text that the official runner executes, oddities too."""
     try:
         if result_format.name == "fc":
             entries = [step] if isinstance(step, dict) else step
@@ -102,7 +105,7 @@ def _source(value: Any) -> str:
 
 
 def is_by_turn(category: str, answer: Any) -> bool:
-    """A failed conversation is stored as text, and a single turn's list holds its calls."""
+    """Whether an answer is a list of turns. A failed conversation is stored as text."""
     return CATEGORIES[category].is_conversation and isinstance(answer, list)
 
 

@@ -19,7 +19,7 @@ from bfclkit.suites.bfcl.release import loader
 
 
 def build_turns(sample: Sample, mode: str, memory: Any = None) -> list[Turn]:
-    """`memory` is the simulator whose content a memory sample's system prompt shows."""
+    """Build a sample's turns. A memory sample's system prompt shows `memory`."""
     category = CATEGORIES[sample["category"]]
     turns = [[dict(message) for message in turn] for turn in sample["question"]]
     if not category.is_conversation:

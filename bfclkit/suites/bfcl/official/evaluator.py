@@ -37,7 +37,7 @@ _PASSED_ON = ("PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "TZ", "OPENBLAS_CORETYPE"
 
 
 def interpreter() -> Path:
-    """The environment's Python. The environment is made on first use."""
+    """Return the environment's Python. The environment is made on first use."""
     import filelock
 
     version = "{}.{}".format(*sys.version_info)
@@ -68,7 +68,7 @@ def _has_interpreter(folder: Path, python: Path) -> bool:
 
 
 def environment(root: Path) -> dict[str, str]:
-    """No key, proxy or tracker of the user's reaches the official tool."""
+    """Return the official tool's variables, without the user's keys, proxies or trackers."""
     return {
         **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         **dict.fromkeys(("BFCL_PROJECT_ROOT", "HOME", "USERPROFILE", "TEMP", "TMPDIR"), str(root)),
@@ -83,7 +83,10 @@ def evaluate(
     result_format: ResultFormat,
     time_limit: float = TIME_LIMIT,
 ) -> dict[str, str | None]:
-    """Each id's error type, or None where it passes. `answers` is (id, result) by category."""
+    """Return each id's error type, or None where it passes.
+
+    `answers` is (id, result) by category.
+    """
     python, model = interpreter(), STAND_IN_MODELS[result_format.name]
     with tempfile.TemporaryDirectory(prefix="bfclkit-") as scratch:
         root, folder = Path(scratch), model.replace("/", "_")

@@ -18,6 +18,7 @@ from bfclkit._util.secrets import Redactor
 from bfclkit._util.text import clip
 from bfclkit.analysis.usage import Prices
 from bfclkit.core.errors import InputError, Unanswerable
+from bfclkit.core.model_names import mixture_of
 from bfclkit.core.records import Trial
 from bfclkit.core.refusals import recorded_refusal, refusal_cause, verdict_on
 from bfclkit.core.scorecard import Scorecard
@@ -131,7 +132,7 @@ def _score_model(
     scores = []
     headline: list[Trial] = []
     for name, by_id in rows.items():
-        # Exports of format 1 kept their errors in the owned alone.
+        # Exports of format 1 kept their errors in the notes alone.
         left_out = msgspec.convert(notes[name].get("left_out", []), list[Trial])
         scored = [
             _score(s, by_id[i], result_format) for i, s in samples[name].items() if i in by_id
@@ -167,6 +168,9 @@ def _score_model(
         }
         | {name: notes[name]["not_ranked"] for name in rows if notes[name].get("not_ranked")},
     )
+    doubts = [doubt for noted in notes.values() for doubt in noted.get("doubts", ())]
+    mixture = mixture_of([name for noted in notes.values() for name in noted.get("served", ())])
+    card.doubts += dict.fromkeys(filter(None, [*doubts, mixture]))
     source = hashlib.sha256(
         os.fsencode(f"{model.folder / model.name} {result_format} {benchmark.source}")
     )

@@ -63,7 +63,7 @@ def is_unanswered(row: dict[str, Any]) -> bool:
 
 
 def find_result_files(place: Path) -> list[ModelFiles]:
-    """In a model's folder, a tree of such folders, or one file."""
+    """Find the result files in a model's folder, a tree of such folders, or one file."""
     if not place.exists():
         raise InputError(f"{place} does not exist. Give a result file, or a folder of them.")
     place = place.resolve()
@@ -97,7 +97,7 @@ def find_result_files(place: Path) -> list[ModelFiles]:
 def read_rows(
     file: ResultFile, known: Collection[str], warnings: list[str]
 ) -> dict[str, dict[str, Any]]:
-    """By v4 id. The `result` of a line that is too deep or large to read is `Oversized`."""
+    """Read rows by their v4 id. Too deep or large a line has an `Oversized` result."""
     rows: dict[str, dict[str, Any]] = {}
     lines: dict[str, int] = {}
     unknown, repeated = [], []
@@ -147,7 +147,7 @@ def _category_of(sample_id: str) -> str:
 
 
 def _file_of_any_name(path: Path) -> ModelFiles:
-    """Its ids give the categories, and its name the label."""
+    """Open a file whose ids give its categories, and whose name gives its label."""
     model = ModelFiles(path.parent, path.stem)
     for line, record in read_records(path):
         place = f"{path}, line {line}"

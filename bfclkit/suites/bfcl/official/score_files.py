@@ -50,7 +50,7 @@ def write_scores(
     *,
     exclusive: bool,
 ) -> None:
-    """The model's files with another fingerprint of `settings` go, so that none is blended in.
+    """Write a model's score files, and remove those made under other `settings`.
 
     If `exclusive`, those of other tools are moved aside too.
     """
@@ -91,7 +91,7 @@ def _lines(scores: CategoryScores, model: str) -> Iterator[bytes]:
 
 
 def _failure(row: ScoredRow, model: str, result_format: ResultFormat) -> dict[str, Any]:
-    """With the official keys. The messages are bfclkit's own."""
+    """Return a failed row with the official keys. The messages are bfclkit's own."""
     verdict, category = row.trial.verdict, CATEGORIES[row.trial.category]
     error_type = NO_ANSWER if verdict is None else verdict.error_type
     reason = row.trial.error if verdict is None else verdict.reason

@@ -40,7 +40,7 @@ class Standings:
     scores: Scores
 
     def place(self, columns: Mapping[str, Any], not_ranked: Mapping[str, str]) -> dict[str, Any]:
-        """In each column that was run in full, and as on the leaderboard."""
+        """Rank a run in each column that it ran in full and as on the leaderboard."""
         full = [name for name in COLUMNS if columns[name] is not None]
         places = {
             name: _place(columns[name], self.scores[name])
@@ -59,7 +59,7 @@ class Standings:
 
 
 def load_standings(source: bool | str | Path) -> Standings:
-    """From a table, a folder of tables, or a table's URL. True downloads the official one."""
+    """Load the leaderboard from a table, a folder or a URL. True downloads the official."""
     named = OFFICIAL_URL if source is True else str(source)
     if is_url := named.lower().startswith(("http://", "https://")):
         say(f"Downloading {public_url(named)}")
@@ -141,7 +141,7 @@ def _parse(text: str, place: str) -> Scores:
 
 
 def _under_the_header(text: str, place: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """Spreadsheets save with other separators, and people add titles."""
+    """Find a table's rows, whatever its separator and any title above it."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
         with contextlib.suppress(csv.Error):
@@ -157,7 +157,7 @@ def _under_the_header(text: str, place: str) -> tuple[list[str], list[tuple[int,
 
 
 def _scores(cells: list[tuple[int, str, str]], place: str) -> Iterator[tuple[str, float]]:
-    """Without a % sign, a column whose numbers are all at most 1 holds fractions."""
+    """Read a column. Numbers that have no % sign and are all at most 1 are fractions."""
     numbers = []
     for line, model, cell in cells:
         if cell.strip().lower() in _NO_SCORE:

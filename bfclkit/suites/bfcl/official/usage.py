@@ -56,7 +56,7 @@ class Usage(Struct):
 
 
 def _numbers(value: Any) -> Iterator[float]:
-    """A single-turn row has one number, and a conversation's has a list for each turn."""
+    """Yield a row's number, or those in a conversation's list for each turn."""
     for turn in value if isinstance(value, list) else [[value]]:
         for number in turn if isinstance(turn, list) else ():
             if isinstance(number, int | float) and 0 < number < 1e15:

@@ -52,7 +52,7 @@ class _PrivateMpmath:
 
 
 def _dumps(value: Any, *, indent: int | None = None) -> str:
-    """`json.dumps`, which on its own indents in slow, pure Python."""
+    """Do what `json.dumps` does, which on its own indents in slow, pure Python."""
     text = json.dumps(value)
     try:
         return text if indent is None else msgspec.json.format(text, indent=indent)
@@ -61,7 +61,7 @@ def _dumps(value: Any, *, indent: int | None = None) -> str:
 
 
 def _deepcopy(value: Any) -> Any:
-    """Every simulator copies its default state, which is nearly always plain data."""
+    """Copy a simulator's default state quickly, as it is nearly always plain data."""
     try:
         return marshal.loads(marshal.dumps(value))
     except ValueError:

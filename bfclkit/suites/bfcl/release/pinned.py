@@ -17,7 +17,7 @@ WHEEL_SHA256 = "3bb6dfa5f0c68ad403c9ec50b00db2bb3b4cc9b38ab1ff33f48fe30d853d3a0a
 
 @functools.cache
 def package_dir() -> Path:
-    """The release's `bfcl_eval` folder. It is fetched on first use."""
+    """Return the release's `bfcl_eval` folder. It is fetched on first use."""
     # The cache comes first: people edit an installed copy to register their models.
     for folder in (_cached(), *map(Path, filter(None, sys.path))):
         if (folder / f"bfcl_eval-{VERSION}.dist-info").is_dir() and (folder / "bfcl_eval").is_dir():

@@ -89,6 +89,7 @@ SET_UP_FAULTS = {
     "underscores_for_dots": "Underscores for dots in a name",
 }
 _CALL_MARKUP = re.compile(r"<tool_?call>|\[TOOL_CALLS?\b|<function[=s>]|^\s*\[[\w.]+\(", re.I)
+_BEFORE_ARGUMENTS = re.compile(r'(?:<[^<>]{1,60}>|json|[\s\d:`]){0,16}\{\s*["}]')
 _STOP_TOKEN = re.compile(r"(<[|｜][^<>]+[|｜]>|<end_of_turn>|<eos>|</s>)\s*$")
 
 
@@ -144,14 +145,25 @@ def _is_unread_for_the_set_up(
 ) -> bool:
     if not isinstance(answer, str):
         return False
-    notes = _unread_call_notes(answer, bool(_hidden_calls(sample, answer)), result_format)
+    notes = _unread_call_notes(sample, answer, result_format)
     return any(note in SET_UP_FAULTS for note in notes)
 
 
 def _tries_to_call(sample: dict[str, Any], answer: Any) -> bool:
     if not isinstance(answer, str):
         return bool(answer)
-    return _CALL_MARKUP.search(answer) is not None or _hidden_calls(sample, answer) is not None
+    return _looks_like_a_call(sample, answer) or _hidden_calls(sample, answer) is not None
+
+
+def _looks_like_a_call(sample: dict[str, Any], text: str) -> bool:
+    """Whether the text has a known markup, or an offered tool's name before a JSON object."""
+    if _CALL_MARKUP.search(text):
+        return True
+    names = [f["name"] for f in sample.get("function", ())] if "{" in text else []
+    for name in {*names, *(name.replace(".", "_") for name in names)}:
+        if any(_BEFORE_ARGUMENTS.match(rest) for rest in text.split(name)[1:]):
+            return True
+    return False
 
 
 def _hidden_calls(sample: dict[str, Any], text: str) -> list[dict[str, str]] | None:
@@ -178,7 +190,7 @@ def _failure_notes(
         is_unread = verdict.error_type in (DECODER_FAILED, "relevance_error:decoder_failed")
         if is_unread or (result_format.name == "hermes" and "<tool_call>\n" not in answer):
             mended = _hidden_calls(sample, answer)
-            yield from _unread_call_notes(answer, bool(mended), result_format)
+            yield from _unread_call_notes(sample, answer, result_format)
         elif result_format.name == "prompt" and _has_positional_arguments(answer):
             yield "positional_arguments"
     if mended and score(sample, mended, ResultFormat("fc")).correct:
@@ -188,32 +200,33 @@ def _failure_notes(
 def _conversation_notes(
     sample: dict[str, Any], answer: Any, result_format: ResultFormat, verdict: Verdict
 ) -> Iterator[str]:
-    """A call that is not read ends its turn, so it is the failing turn's last message."""
+    """Look for an unread call in the failing turn's last message, since such a call ends it."""
     turn = verdict.details.get("turn", 0)
     steps = answer[turn] if isinstance(answer, list) and 0 <= turn < len(answer) else None
     if isinstance(steps, list) and steps and isinstance(text := steps[-1], str):
         # Prose about a call is common here, and reading all of it would be slow.
-        suspect = _CALL_MARKUP.search(text) or "```" in text or "<think>" in text
+        suspect = _looks_like_a_call(sample, text) or "```" in text or "<think>" in text
         if suspect and not statements(text, result_format):
-            yield from _unread_call_notes(text, bool(_hidden_calls(sample, text)), result_format)
+            yield from _unread_call_notes(sample, text, result_format)
 
 
-def _unread_call_notes(text: str, holds_calls: bool, result_format: ResultFormat) -> Iterator[str]:
+def _unread_call_notes(sample: dict[str, Any], text: str, form: ResultFormat) -> Iterator[str]:
+    holds_calls = bool(_hidden_calls(sample, text))
     if "<think>" in text and "</think>" not in text:
         yield CUT_OFF
-    elif result_format.name == "fc" and (holds_calls or _CALL_MARKUP.search(text)):
+    elif form.name == "fc" and (holds_calls or _looks_like_a_call(sample, text)):
         yield "call_in_text"
     elif holds_calls and "</think>" in text:
         yield "after_thinking"
     elif holds_calls and _STOP_TOKEN.search(text[-100:]):
         yield "stop_token"
     elif holds_calls:
-        is_fenced = "```" in text and result_format.name == "prompt"
+        is_fenced = "```" in text and form.name == "prompt"
         yield "in_code_fence" if is_fenced else "other_syntax"
 
 
 def _respelled(calls: Iterable[tuple[str, Any]]) -> list[dict[str, str]] | None:
-    """As a server would have sent them."""
+    """Write calls as a server would have sent them."""
     with contextlib.suppress(TypeError, ValueError, RecursionError):
         return [
             {name.replace(".", "_"): given if isinstance(given, str) else json.dumps(given)}

@@ -44,7 +44,10 @@ COLUMNS = [*AGGREGATES, *GROUPS["all_scoring"]]
 
 
 def weights(column: str, counts: Mapping[str, int] | None = None) -> dict[str, float]:
-    """Each category's share in a column. `counts` replaces sizes, as official partial runs do."""
+    """Return each category's share in a column.
+
+    `counts` replaces sizes, as official partial runs do.
+    """
     if column not in AGGREGATES:
         return {column: 1.0}
     parts = AGGREGATES[column]
@@ -59,7 +62,7 @@ def weights(column: str, counts: Mapping[str, int] | None = None) -> dict[str, f
 
 
 def aggregate(column: str, accuracies: Mapping[str, float]) -> float | None:
-    """None unless every category of the column has an accuracy."""
+    """Return a column's score, or None unless each of its categories has an accuracy."""
     shares = weights(column)
     if not shares.keys() <= accuracies.keys():
         return None
@@ -67,7 +70,7 @@ def aggregate(column: str, accuracies: Mapping[str, float]) -> float | None:
 
 
 def columns(card: Scorecard) -> dict[str, float | None]:
-    """From 0 to 1, and None unless all of a column's samples were answered.
+    """Return each column from 0 to 1, or None unless all its samples were answered.
 
     The two figures of format sensitivity are in points, as on the leaderboard.
     """
@@ -85,7 +88,7 @@ def columns(card: Scorecard) -> dict[str, float | None]:
 
 
 def format_spread(trials: Iterable[Trial]) -> dict[str, Any]:
-    """What the official score file's header says of the variants."""
+    """Return what the official score file's header says of the variants."""
     import statistics
 
     by_variant: dict[str, list[Trial]] = {}

@@ -42,7 +42,7 @@ class Matcher:
         self._spelling = spelling
 
     def match(self, calls: Sequence[ToolCall], expected: Sequence[Expected], rule: str) -> Verdict:
-        """`rule` is the category's name, whose words choose the checker."""
+        """Match calls with the ground truth. `rule` is the category, which picks the checker."""
         is_parallel, is_multiple = "parallel" in rule, "multiple" in rule
         wanted = len(expected) if is_parallel or is_multiple else 1
         if len(calls) != wanted:
@@ -157,7 +157,7 @@ class Matcher:
 
 
 def _progress(call: ToolCall, miss: Verdict) -> int:
-    """How many arguments were right before the wrong one."""
+    """Return how many arguments were right before the wrong one."""
     names = list(call.arguments)
     parameter = miss.details.get("parameter")
     return -1 if parameter is None else names.index(parameter) if parameter in names else len(names)
@@ -189,14 +189,14 @@ def _normalised(value: Any) -> Any:
 
 
 def _all_normalised(values: Any) -> list[Any]:
-    """Text counts as the list of its characters, which is how "" accepts an empty list."""
+    """Normalise each item. Text counts as its characters, so "" accepts an empty list."""
     if not isinstance(values, list | str) and values != {}:
         raise _Unscorable(f"the accepted answer {show(values)} is not a list")
     return [_normalised(value) for value in values]
 
 
 def _check_dict(value: Any, options: list[Any]) -> _Fault | None:
-    """Where no option fits, the last one's fault is the official one."""
+    """Check a dict. If no option fits, the official fault is that of the last one."""
     fault: _Fault | None = ("dict_checker:unclear", "should be left out")
     for option in options:
         if option == "":

@@ -73,7 +73,7 @@ def _state_differences(model: Toolbox, reference: Toolbox) -> list[dict[str, str
 
 
 def _differences(path: str, actual: Any, expected: Any) -> Iterator[dict[str, str]]:
-    """The innermost parts in which two unequal values differ."""
+    """Yield the innermost parts in which two unequal values differ."""
     ours, theirs = _parts(actual), _parts(expected)
     if ours is None or theirs is None or type(actual) is not type(expected) or ours == theirs:
         yield {"path": path, "actual": _described(actual), "expected": _described(expected)}
@@ -91,7 +91,7 @@ def _parts(value: Any) -> dict[Any, Any] | None:
 
 
 def _described(value: Any) -> str:
-    """A simulated folder's own `repr` can be endless."""
+    """Describe a value briefly. A simulated folder's own `repr` can be endless."""
     if value is _ABSENT:
         return "absent"
     if hasattr(value, "contents"):

@@ -18,7 +18,7 @@ _WRONG_FORMAT = "ast_decoder:decoder_wrong_output_format"
 
 
 def score(sample: dict[str, Any], answer: Any, result_format: ResultFormat) -> Verdict:
-    """`answer` is the `result` of a row in an official result file."""
+    """Score an answer, given as the `result` of a row in an official result file."""
     kind = CATEGORIES[sample["category"]].kind
     if kind == "calls":
         return _score_calls(sample, answer, result_format)

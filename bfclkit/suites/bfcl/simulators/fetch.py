@@ -156,7 +156,7 @@ class _PinnedAdapter(HTTPAdapter):
             conn.conn_kw["ssl_context"] = tls_context()
 
     def close(self) -> None:
-        """Also end a read that is under way, since its thread cannot be cancelled."""
+        """Close, and end any read that is under way, as its thread cannot be cancelled."""
         with self._lock:
             self._is_closed = True
         for connected in self._sockets:

@@ -37,7 +37,7 @@ def _modest_logarithm(simulator: Any, arguments: Mapping[str, Any]) -> bool:
 
 
 def _modest_tree(file_system: Any, _: Mapping[str, Any]) -> bool:
-    """Copies share their subfolders, so that a few calls can make a vast or endless tree."""
+    """Guard against a vast or endless tree, which a few copies of folders can make."""
     pending, count = [file_system.root, file_system._current_dir], 0
     while pending and count <= MAX_FILES:
         contents = getattr(pending.pop(), "contents", {})
@@ -71,7 +71,7 @@ def _brief_walk(file_system: Any, arguments: Mapping[str, Any]) -> bool:
 
 
 def _few_distinct_files(file_system: Any, _: Mapping[str, Any]) -> bool:
-    """`cp` copies one level, so a folder that is reached in many ways costs it only once."""
+    """Guard `cp`. It copies one level, so a folder reached in many ways counts once."""
     pending, seen, count = [file_system.root, file_system._current_dir], set(), 0
     while pending and count <= MAX_FILES:
         if id(item := pending.pop()) not in seen:

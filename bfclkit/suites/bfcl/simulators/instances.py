@@ -13,7 +13,7 @@ from bfclkit.suites.bfcl.release import loader
 
 
 def create_simulators(sample: dict[str, Any], scenario: Any = None) -> dict[str, Any]:
-    """By class name. `scenario` replaces the sample's initial configuration."""
+    """Create a sample's simulators, by class name. `scenario` replaces their start."""
     long_context = "long_context" in sample["category"]
     simulators = {}
     for name in sample["involved_classes"]:
@@ -35,7 +35,7 @@ def simulator_class(name: str) -> Any:
 
 @functools.cache
 def public_functions(kind: type) -> dict[str, FunctionType]:
-    """The allow-list of what a model can call."""
+    """Return the allow-list of what a model can call."""
     return {
         name: member
         for name, member in vars(kind).items()
@@ -44,7 +44,7 @@ def public_functions(kind: type) -> dict[str, FunctionType]:
 
 
 def bind(function: FunctionType, simulator: Any) -> Callable[..., Any]:
-    """A default such as `mentions=[]` is state too, so each simulator gets its own."""
+    """Bind a function to a simulator, with its own copy of defaults such as `[]`."""
     if any(isinstance(default, list | dict) for default in function.__defaults__ or ()):
         defaults = copy.deepcopy(function.__defaults__)
         own = FunctionType(function.__code__, function.__globals__, argdefs=defaults)

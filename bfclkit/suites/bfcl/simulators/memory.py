@@ -13,7 +13,7 @@ from bfclkit.suites.bfcl.data.benchmark import Sample, is_prerequisite
 def with_prerequisites(
     questions: Sequence[Sample], entries: Sequence[Sample]
 ) -> Iterator[tuple[Sample, str | None]]:
-    """Each conversation to hold, with the id of the one whose memory it starts from."""
+    """Yield each conversation to hold, with the id of the one whose memory it starts from."""
     for scenario in dict.fromkeys(question["scenario"] for question in questions):
         previous = None
         for entry in entries:
@@ -26,7 +26,7 @@ def with_prerequisites(
 
 
 def snapshot(memory: Any) -> dict[str, Any]:
-    """In the form that the release's simulators load."""
+    """Return a memory's state in the form that the release's simulators load."""
     parts = {
         name: part.export() if hasattr(part, "export") else part
         for name, part in vars(memory).items()

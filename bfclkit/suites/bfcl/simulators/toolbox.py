@@ -107,7 +107,7 @@ _parse_cached = functools.lru_cache(maxsize=4096)(_parse)
 
 
 def _is_defined_officially(name: str) -> bool:
-    """Errs toward True, which keeps the row from the official scorer."""
+    """Whether the official scorer may know a name. True keeps the row from it."""
     is_special = name.startswith("__") or name.endswith("_instance")
     return is_special or hasattr(builtins, name) or name in _names_around_official_eval()
 

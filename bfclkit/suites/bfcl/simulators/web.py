@@ -57,7 +57,7 @@ class Web:
 
 @contextlib.asynccontextmanager
 async def open_web(engine: SearchEngine, fetcher: Fetcher | None) -> AsyncIterator[Web]:
-    """Tries one search first, so that no model is paid to use an engine that does not work."""
+    """Open search and fetch. One search is tried, so that no model is paid in vain."""
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls_context())) as session:
         client = SearchClient(engine, session)
         try:
