@@ -10,6 +10,7 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import openai
 import pytest
 
 from bfclkit.agents.endpoint.config import Config
@@ -33,6 +34,12 @@ def earlier_runs(serve, monkeypatch):
     server = serve(GroundTruth("single_turn,multi_turn_base"), keep_requests=False)
     at = Replica.at
     monkeypatch.setattr(Replica, "at", lambda url: at(server.url))
+    make = openai.OpenAI.__init__
+    monkeypatch.setattr(
+        openai.OpenAI,
+        "__init__",
+        lambda self, **given: make(self, **given | {"base_url": server.url}),
+    )
     monkeypatch.setattr("bfclkit.suites.bfcl.plan.check_officially", lambda *_: None)
     for name in ("OPENAI_API_KEY", "DEEPSEEK_API_KEY"):
         monkeypatch.setenv(name, "sk-scripted")

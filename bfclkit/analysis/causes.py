@@ -83,7 +83,7 @@ def cause_of_trial(trial: Trial, cause_of: CauseOf) -> Cause | None:
 
 
 def group_by_cause(trials: Iterable[Trial], cause_of: CauseOf, total: int) -> list[dict[str, Any]]:
-    """Largest first. Each failure has one cause, and costs one of `total` parts of 100 points."""
+    """Group failures by cause, largest first. Each costs one of `total` parts of 100 points."""
     groups: dict[Cause, list[Trial]] = {}
     for trial in trials:
         if cause := cause_of_trial(trial, cause_of):

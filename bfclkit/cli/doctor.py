@@ -18,7 +18,7 @@ def register(parser: argparse.ArgumentParser) -> None:
 def handle(arguments: argparse.Namespace) -> int:
     from bfclkit.agents.doctor import diagnose
     from bfclkit.api.suites import SUITES
-    from bfclkit.runner.config_keys import open_config
+    from bfclkit.runner.life_cycle import open_config
     from bfclkit.runner.target import endpoint_from
 
     status, options = output.DONE, flags.options_of(arguments)

@@ -59,7 +59,7 @@ class Reply(Struct, omit_defaults=True):
 
     @property
     def reasoning(self) -> Any:
-        """The thinking that the server keeps apart from the text, in whatever form it has."""
+        """Return the thinking that the server keeps apart from the text, in any form."""
         return self.message.get("reasoning_content") or self.message.get("reasoning") or ""
 
     @property

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from bfclkit.core.environment import Environments
+from bfclkit.core.episode import Environments
 from bfclkit.core.messages import Responder
 from bfclkit.core.records import Job, Note, Trial
 from bfclkit.engine.capacity import Capacity

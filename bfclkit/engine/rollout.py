@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from bfclkit.core.environment import Environment
+from bfclkit.core.episode import Environment
 from bfclkit.core.errors import Unanswerable
 from bfclkit.core.messages import Responder
 from bfclkit.core.records import Job, RecordedStep, Trial

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from bfclkit.parsing.errors import NotEvaluated
+from bfclkit.parsing.scanner import NotEvaluated
 
 MAX_INTEGER_BITS = 100_000
 MAX_COMPUTED_ITEMS = 100_000

@@ -8,8 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import Undecodable
-from bfclkit.parsing.scanner import blocks, end_of_groups
+from bfclkit.parsing.scanner import Undecodable, blocks, end_of_groups
 
 
 def parse_native_calls(answer: Any) -> list[ToolCall]:

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import Undecodable
 from bfclkit.parsing.expressions import parse_expression
 from bfclkit.parsing.prompted import PARSE_FAILURES, bracketed, parse_prompted
 from bfclkit.parsing.python_calls import parse_python_calls
+from bfclkit.parsing.scanner import Undecodable
 from bfclkit.parsing.source_calls import unquoted
 
 MAX_ANSWER_CHARACTERS = 200_000

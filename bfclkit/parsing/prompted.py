@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import Undecodable
 from bfclkit.parsing.json_calls import parse_json_list
 from bfclkit.parsing.python_calls import parse_python_calls
-from bfclkit.parsing.scanner import blocks
+from bfclkit.parsing.scanner import Undecodable, blocks
 from bfclkit.parsing.source_calls import parse_java_call, parse_javascript_call
 
 # What Python's own parsers and operators raise on text that is malformed or too large.

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import Undecodable
 from bfclkit.parsing.expressions import Evaluator, parse_expression
+from bfclkit.parsing.scanner import Undecodable
 
 
 def parse_python_calls(text: str, constants: Mapping[str, Any] | None = None) -> list[ToolCall]:

@@ -1,4 +1,4 @@
-"""Finding delimited parts of model text in linear time, where a regular expression would hang."""
+"""Finding delimited parts of model text in linear time, and the errors that parsers raise."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def blocks(text: str, opening: str, closing: str) -> Iterator[str]:
 
 
 def end_of_groups(text: str, start: int, brackets: str, last: str, *, multiline: bool) -> int:
-    """Where a run such as `[1], [2]]` ends, given the place just inside its first group; or -1.
+    """Find the end of a run such as `[1], [2]]` from just inside its first group, or -1.
 
     A closing bracket ends the run when `last` follows, and leads on when a comma and an opening
     bracket do. Otherwise it is part of its group. Unless `multiline`, no group spans lines.
@@ -39,3 +39,20 @@ def end_of_groups(text: str, start: int, brackets: str, last: str, *, multiline:
                 return follows.end()
             pending.append(follows.end())
     return -1
+
+
+class Undecodable(Exception):
+    """The answer holds no calls in the expected syntax."""
+
+
+class NoCallFound(Undecodable):
+    """The answer is valid Java or JavaScript, but not a call."""
+
+
+class NotEvaluated(Undecodable):
+    """The answer has an expression that is more than literals and bounded arithmetic."""
+
+    def __init__(self, message: str, *, would_run: bool = True) -> None:
+        super().__init__(message)
+        self.would_run = would_run
+        """False where Python itself would fail on it, as on an unknown variable."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import NoCallFound, NotEvaluated, Undecodable
+from bfclkit.parsing.scanner import NoCallFound, NotEvaluated, Undecodable
 
 # Recovering from syntax errors can take tree-sitter more than linear time.
 MAX_SOURCE_CHARACTERS = 50_000

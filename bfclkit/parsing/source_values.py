@@ -10,8 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from bfclkit.parsing.errors import NotEvaluated
-from bfclkit.parsing.scanner import end_of_groups
+from bfclkit.parsing.scanner import NotEvaluated, end_of_groups
 from bfclkit.parsing.source_calls import unquoted
 
 MAX_COLLECTION_CHARACTERS = 20_000

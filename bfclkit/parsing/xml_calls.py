@@ -8,9 +8,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import Undecodable
 from bfclkit.parsing.expressions import parse_expression
-from bfclkit.parsing.scanner import blocks
+from bfclkit.parsing.scanner import Undecodable, blocks
 
 
 def _literal(text: str) -> Any:

@@ -17,7 +17,7 @@ from bfclkit._util.blocking import run_blocking
 from bfclkit._util.code_digest import is_own_module
 from bfclkit._util.text import spoken
 from bfclkit.analysis.run_data import ENDED_EARLY
-from bfclkit.core.environment import Environments
+from bfclkit.core.episode import Environments
 from bfclkit.core.errors import EndpointError, InputError
 from bfclkit.core.records import Job, JobSpec, Note, Served, Trial
 from bfclkit.engine.cluster import RayCluster

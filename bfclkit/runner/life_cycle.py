@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -11,16 +11,16 @@ from typing import Any
 
 from bfclkit._util import current_folder, jsonio
 from bfclkit._util.code_digest import code_digest
-from bfclkit._util.options import checked
+from bfclkit._util.options import checked, declared
 from bfclkit._util.secrets import Redactor
 from bfclkit._util.text import say
+from bfclkit.agents.endpoint.config import Config, Schema
 from bfclkit.analysis.run_data import StoredRun
 from bfclkit.analysis.usage import checked_prices
 from bfclkit.core.errors import BfclkitError, ChangedError, InputError, MisconfiguredError
 from bfclkit.core.records import Job
 from bfclkit.engine.cluster import RayCluster
 from bfclkit.report.files import write_reports
-from bfclkit.runner.config_keys import open_config
 from bfclkit.runner.early_stopping import EarlyStopping
 from bfclkit.runner.execution import Execution
 from bfclkit.runner.gates import Gates
@@ -215,3 +215,15 @@ def _forecast(plan: Plan, jobs: Sequence[Job], request: Request) -> Forecast:
     requests = sum(job.spec.expected_requests for job in jobs)
     total = sum(tokens[job.spec] for job in jobs)
     return Forecast(samples, len(jobs) - samples, requests, int(float(f"{total:.2g}")))
+
+
+def open_config(suites: Iterable[Suite], options: Mapping[str, Any]) -> Config:
+    """Open the project's `config.toml`, which may hold the keys of every suite."""
+    schema: Schema = {}
+    for suite in suites:
+        kinds = {each.option.config: each.kinds for each in declared(suite.options).values()}
+        for place, taken in (kinds | {suite.label_setting: frozenset([str])}).items():
+            if place:
+                table, key = place.split(".")
+                schema.setdefault(table, {})[key] = str if str in taken else next(iter(taken))
+    return Config(Project(options.get("project_root")).root, options.get("config"), schema)

@@ -13,7 +13,7 @@ from bfclkit._util.secrets import Redactor
 from bfclkit.agents.endpoint.config import Config
 from bfclkit.agents.user.adapters import UserAgent
 from bfclkit.analysis.run_data import RunData, StoredRun
-from bfclkit.core.environment import Environments
+from bfclkit.core.episode import Environments
 from bfclkit.core.records import Job, JobSpec, Key, Trial
 from bfclkit.runner.target import Target, choose_target, endpoint_from
 from bfclkit.store.manifest import Manifest

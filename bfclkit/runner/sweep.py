@@ -20,8 +20,7 @@ from bfclkit.agents.endpoint.settings import (
 from bfclkit.agents.user.adapters import name_of
 from bfclkit.agents.user.references import Reference, loaded
 from bfclkit.core.errors import BfclkitError, InputError
-from bfclkit.runner.config_keys import open_config
-from bfclkit.runner.life_cycle import Finished, Forecast, Runner
+from bfclkit.runner.life_cycle import Finished, Forecast, Runner, open_config
 from bfclkit.runner.options import NOT_IN_A_SWEEP
 from bfclkit.runner.target import endpoint_from, with_key
 from bfclkit.store.project import Project

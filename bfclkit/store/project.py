@@ -92,7 +92,7 @@ class Project:
         return _latest(self.label_folder(label), kind)
 
     def find_run(self, name: str | Path) -> Path:
-        """A run by its folder or its name; or the latest run of a label or a label's folder."""
+        """Find a run by its folder or name, or the latest of a label or a label's folder."""
         for folder in (Path(name), self.root / name):
             if (folder / MANIFEST).is_file():
                 return folder.absolute()

@@ -15,12 +15,12 @@ from bfclkit.suites.bfcl.handlers.prompts import steps_per_turn
 from bfclkit.suites.bfcl.simulators.instances import public_functions, simulator_class
 from bfclkit.testing.responses import chat_messages
 from bfclkit.testing.server import call_message, text_message
-from bfclkit.testing.source_text import as_source
 
 NamedCall = tuple[str, dict[str, Any]]
 
 _HINT = " Note that the provided function"
 _PROMPTED_RESULTS = "[{'role': 'tool'"
+_SUFFIXES = {("java", "long"): "L", ("java", "float"): "f", ("javascript", "Bigint"): "n"}
 
 
 class GroundTruth:
@@ -144,3 +144,22 @@ def named_call(source: str, sample: Sample) -> NamedCall:
     nodes = dict(zip(function.__code__.co_varnames[1:], call.args, strict=False))
     nodes |= {keyword.arg: keyword.value for keyword in call.keywords}
     return call.func.id, {name: ast.literal_eval(node) for name, node in nodes.items()}
+
+
+def as_source(value: Any, schema: dict[str, Any], language: str) -> str:
+    declared = schema.get("type", "")
+    if isinstance(value, str):
+        return value
+    if language == "java" and isinstance(value, dict):
+        entries = "".join(f"put({json.dumps(k)}, {json.dumps(v)}); " for k, v in value.items())
+        return f"new HashMap<String, Object>() {{{{ {entries}}}}}"
+    if language == "java" and isinstance(value, list):
+        items = schema.get("items", {})
+        is_quoted = declared == "ArrayList" and items.get("type") in ("String", "char")
+        listed = ", ".join(
+            json.dumps(item) if is_quoted else as_source(item, items, language) for item in value
+        )
+        if declared == "ArrayList":
+            return f"new ArrayList<>(Arrays.asList({listed}))"
+        return f"new Object[]{{{listed}}}"
+    return json.dumps(value) + _SUFFIXES.get((language, declared), "")

@@ -16,7 +16,7 @@ _LEVEL_OF_THE_WHOLE = 0.016
 
 
 def sign_flip_p(changes: Iterable[int]) -> float:
-    """The exact two-sided chance of so large a sum, were each change as likely to be reversed.
+    """Return the exact two-sided p-value of the sum, under random signs of the changes.
 
     Where every change is -1, 0 or 1, this is McNemar's exact test.
     """

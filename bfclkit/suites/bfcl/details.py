@@ -12,7 +12,7 @@ from bfclkit.analysis.run_data import Evidence, RunData
 from bfclkit.core.episode import Turn
 from bfclkit.core.messages import Message, Reply, ToolCall
 from bfclkit.core.records import Trial, Verdict
-from bfclkit.parsing.errors import Undecodable
+from bfclkit.parsing.scanner import Undecodable
 from bfclkit.suites.bfcl.data.benchmark import Sample
 from bfclkit.suites.bfcl.data.categories import CATEGORIES
 from bfclkit.suites.bfcl.handlers.decoder import ResultFormat, decode_calls

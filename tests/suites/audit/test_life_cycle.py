@@ -13,7 +13,7 @@ from bfclkit._util.current_folder import threads_can_have_their_own
 from bfclkit.testing import text_message
 from tests.agents.replies import completion
 from tests.suites.audit.support import case, expect, flags, follows, model
-from tests.support import cli
+from tests.support import cli, dead_url
 
 CASES = [case(expect("look"), test_id=f"T{number}") for number in range(8)]
 LOOKS = follows({"Do it": [("look", {}), "Done."]})
@@ -95,7 +95,7 @@ def test_a_workspace_does_not_go_to_ray():
     with pytest.raises(InputError, match="Leave ray= out"):
         audit(
             [CASES[0] | {"files": {}}],
-            Endpoint("m", "http://localhost:1/v1"),
+            Endpoint("m", dead_url()),
             tools=TOOLS,
             ray=True,
         )

@@ -11,8 +11,6 @@ from bfclkit.parsing.lenient import find_calls, without_thinking
 from bfclkit.suites.bfcl.data.categories import CATEGORIES
 from bfclkit.suites.bfcl.handlers.decoder import ResultFormat, statements
 
-MODES = ("fc", "prompt", "agent")
-
 
 class ModeCodec:
     """Its calls are Python source, as the official runner executes them."""

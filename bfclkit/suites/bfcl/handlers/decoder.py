@@ -8,9 +8,9 @@ from typing import Any
 
 from bfclkit.core.errors import InputError, suggest
 from bfclkit.core.messages import ToolCall
-from bfclkit.parsing.errors import Undecodable
 from bfclkit.parsing.json_calls import parse_hermes_calls, parse_native_calls
 from bfclkit.parsing.prompted import parse_prompted
+from bfclkit.parsing.scanner import Undecodable
 from bfclkit.suites.bfcl.data.categories import CATEGORIES, split_variant
 
 RESULT_FORMATS = ("fc", "prompt", "hermes")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from bfclkit.parsing.errors import NotEvaluated, Undecodable
+from bfclkit.parsing.scanner import NotEvaluated, Undecodable
 from bfclkit.suites.bfcl.data.benchmark import Sample
 from bfclkit.suites.bfcl.data.categories import CATEGORIES, split_variant
 from bfclkit.suites.bfcl.handlers.decoder import ResultFormat, decode_calls, decode_statements

@@ -15,7 +15,7 @@ from bfclkit._util.owned_files import OwnedFiles, editing
 from bfclkit._util.text import show
 from bfclkit.core.records import Trial
 from bfclkit.core.scorecard import Tally
-from bfclkit.parsing.errors import Undecodable
+from bfclkit.parsing.scanner import Undecodable
 from bfclkit.suites.bfcl.data.benchmark import Sample
 from bfclkit.suites.bfcl.data.categories import CATEGORIES, FORMAT_SENSITIVITY
 from bfclkit.suites.bfcl.handlers.decoder import ResultFormat, decode_calls

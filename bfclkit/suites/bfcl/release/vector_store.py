@@ -20,7 +20,7 @@ _MAX_TOKENS = 256
 
 
 def files() -> list[Path]:
-    """The tokenizer and the model, in bfclkit's cache, so that one folder holds all it needs."""
+    """Fetch the tokenizer and the model into bfclkit's cache, and return their paths."""
     folder = cache_dir() / "models" / f"all-MiniLM-L6-v2-{REVISION[:8]}"
     names = ("tokenizer.json", "onnx/model.onnx")
     missing = [name for name in names if not (folder / name).exists()]

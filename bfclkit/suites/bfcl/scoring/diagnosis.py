@@ -13,9 +13,9 @@ from typing import Any
 from bfclkit.analysis.causes import RIGHT_CALL
 from bfclkit.core.records import Trial, Verdict
 from bfclkit.core.repairs import BLANK, CUT_OFF, OUTPUT_LOST, PROMPT_CUT
-from bfclkit.parsing.errors import Undecodable
 from bfclkit.parsing.prompted import PARSE_FAILURES, bracketed
 from bfclkit.parsing.python_calls import call_nodes
+from bfclkit.parsing.scanner import Undecodable
 from bfclkit.suites.bfcl.data.categories import CATEGORIES, split_variant
 from bfclkit.suites.bfcl.data.unpassable import flaw_of
 from bfclkit.suites.bfcl.handlers.codecs import read_leniently

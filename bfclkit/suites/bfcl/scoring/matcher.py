@@ -11,7 +11,7 @@ from typing import Any
 from bfclkit._util.text import show
 from bfclkit.core.messages import ToolCall
 from bfclkit.core.records import Verdict
-from bfclkit.parsing.errors import NotEvaluated
+from bfclkit.parsing.scanner import NotEvaluated
 from bfclkit.parsing.source_values import java_value, javascript_value
 from bfclkit.suites.bfcl.data.categories import TYPES
 

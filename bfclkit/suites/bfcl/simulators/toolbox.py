@@ -16,8 +16,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bfclkit.core.errors import BfclkitError
-from bfclkit.parsing.errors import NotEvaluated
 from bfclkit.parsing.expressions import Evaluator, leading_name, parse_expression
+from bfclkit.parsing.scanner import NotEvaluated
 from bfclkit.suites.bfcl.release import pinned
 from bfclkit.suites.bfcl.simulators.guards import EXCEPTIONS, GUARDS
 from bfclkit.suites.bfcl.simulators.instances import bind, public_functions
