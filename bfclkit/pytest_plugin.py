@@ -16,8 +16,7 @@ import pytest
 from bfclkit.core.errors import BfclkitError
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
+    from bfclkit._util.options import Unpack
     from bfclkit.api.runs import AgentLike
     from bfclkit.suites.audit.cases.format import AuditCase
     from bfclkit.suites.audit.options import AuditKeywords

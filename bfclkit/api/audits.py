@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from typing_extensions import Unpack
 
 from bfclkit._util.blocking import run_in_thread
+from bfclkit._util.options import Unpack
 from bfclkit.api.comparison import Comparison
 from bfclkit.api.keywords import public_call
 from bfclkit.api.results import Results

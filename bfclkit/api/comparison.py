@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from typing_extensions import Unpack
-
 from bfclkit._util.current_folder import absolute
-from bfclkit._util.options import checked
+from bfclkit._util.options import Unpack, checked
 from bfclkit._util.outputs import HTML, require_own_output
 from bfclkit._util.text import say
 from bfclkit.analysis.baseline_file import write_baseline

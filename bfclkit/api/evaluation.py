@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import Unpack
-
 from bfclkit._util.blocking import run_in_thread
 from bfclkit._util.files import write_atomically
+from bfclkit._util.options import Unpack
 from bfclkit._util.outputs import MARKDOWN, RESULT_FILE, require_own_output
 from bfclkit.api.comparison import Comparison
 from bfclkit.api.dataset import BFCLDataset

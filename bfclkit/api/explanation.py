@@ -5,10 +5,8 @@ from __future__ import annotations
 import difflib
 from pathlib import Path
 
-from typing_extensions import Unpack
-
 from bfclkit._util import jsonio
-from bfclkit._util.options import checked
+from bfclkit._util.options import Unpack, checked
 from bfclkit.analysis.run_data import RunData
 from bfclkit.api.keywords import public_call
 from bfclkit.api.results import Shown

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from typing_extensions import Unpack
-
 from bfclkit._util.current_folder import absolute
-from bfclkit._util.options import checked
+from bfclkit._util.options import Unpack, checked
 from bfclkit.analysis.usage import Prices, checked_prices
 from bfclkit.api.keywords import public_call
 from bfclkit.api.suites import SUITES

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from bfclkit._util.options import Declared, declared
-from bfclkit.agents.user.references import Reference
 from bfclkit.core.errors import InputError
 
 ANY_RUN = "a run's folder or name, a label, or a folder of official result files"
@@ -45,9 +44,15 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
 
 
+def reference(text: str) -> object:
+    from bfclkit.agents.user.references import Reference
+
+    return Reference(text)
+
+
 def add_agent(parser: argparse.ArgumentParser) -> None:
     text = "your own agent, or a factory of it"
-    parser.add_argument("--agent", type=Reference, metavar="MODULE:NAME", help=text)
+    parser.add_argument("--agent", type=reference, metavar="MODULE:NAME", help=text)
 
 
 def _reading(option: Declared) -> dict[str, Any]:

@@ -82,7 +82,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
-    status = dispatch(sys.argv[1:] if arguments is None else arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # Scoring is brief and makes no cycles, so it needs no collector at all.
+    gc.set_threshold(*((0,) if words[:1] == ["score"] else _COLLECTOR_THRESHOLDS))
+    status = dispatch(words)
     gc.freeze()  # Spares the last walk, at exit.
     return status

@@ -6,7 +6,6 @@ import argparse
 import re
 
 from bfclkit._util.options import declared
-from bfclkit.agents.user.references import Reference
 from bfclkit.cli import flags, output
 from bfclkit.core.errors import InputError
 from bfclkit.runner.options import NOT_IN_A_SWEEP
@@ -28,7 +27,13 @@ def register(parser: argparse.ArgumentParser) -> None:
             "M[@URL]",
             "a model, at --base-url or a URL of its own",
         ),
-        ("--agent", "entrants", Reference, "MODULE:NAME", "your own agent, or a factory of it"),
+        (
+            "--agent",
+            "entrants",
+            flags.reference,
+            "MODULE:NAME",
+            "your own agent, or a factory of it",
+        ),
         ("--model-name", "labels", flags.typed_text, "L", "a label for each, in the same order"),
         ("--api-key-env", "key_names", str, "NAME", keys),
     ):
