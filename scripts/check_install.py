@@ -21,6 +21,7 @@ TESTS_OF_OLDEST = [
     "tests/suites/bfcl/test_web.py",
     "tests/agents/test_servers.py",
     "tests/api/test_python.py",
+    "tests/agents/test_openai_clients.py",
     "tests/suites/bfcl/test_answers.py::test_java_values_are_source_text",
     "tests/suites/bfcl/test_answers.py::test_random_splinters_never_crash_a_parser",
     "tests/suites/bfcl/test_conversations.py::test_vector_memory_finds_by_meaning_without_torch",

@@ -17,6 +17,11 @@ CALLERS_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", 
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
 
+def raise_if_cancelled() -> None:
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
+        raise KeyboardInterrupt
+
+
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, also where an event loop already runs, as in Jupyter.
 
@@ -34,8 +39,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         try:
             # Windows delivers Ctrl-C only between waits.
             while not wait([outcome], timeout=0.2).done:
-                if (cancelled := _cancelled.get()) and cancelled.is_set():
-                    raise KeyboardInterrupt
+                raise_if_cancelled()
         except BaseException:
             task = started.result()
             with contextlib.suppress(RuntimeError):  # The loop has just closed.
@@ -55,7 +59,7 @@ async def run_in_thread(work: Callable[[], T]) -> T:
             await asyncio.wait([outcome])
         except asyncio.CancelledError:
             cancelled.set()
+            outcome.add_done_callback(lambda done: done.exception())
             await asyncio.wait([outcome])
-            outcome.exception()
             raise
         return outcome.result()

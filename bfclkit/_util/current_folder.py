@@ -11,10 +11,13 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
+from bfclkit.core.errors import InputError
+
 _CLONE_FS = 0x200
 
 _changed = threading.Condition()
-_readers = 0
+_holders: list[object] = []
+"""For each call that holds the folder, the event loop that awaits it, or None."""
 _is_taken = False
 _home: Path | None = None
 """Where the process really is, while a workspace stands in for it."""
@@ -31,20 +34,33 @@ def absolute(path: str | Path) -> Path:
 @contextlib.contextmanager
 def held(*, alone: bool = False) -> Iterator[None]:
     """Keep other calls from changing the current folder. A call that changes it must be `alone`."""
-    global _readers, _is_taken
+    from asyncio import _get_running_loop
+
+    from bfclkit._util.blocking import CALLERS_LOOP, raise_if_cancelled
+
+    global _is_taken
     if _is_inside.get():
         yield
         return
     with _changed:
-        _changed.wait_for(lambda: not _is_taken and not (alone and _readers))
-        _readers, _is_taken = _readers + 1, alone
+        while _is_taken or (alone and _holders):
+            if (loop := _get_running_loop()) and loop in _holders:
+                raise InputError(
+                    "This call would block the event loop while it waits for the current folder, "
+                    "which an awaited run holds. Await that one first, or use arun or aaudit."
+                )
+            _changed.wait(0.1)
+            raise_if_cancelled()
+        _holders.append(CALLERS_LOOP.get())
+        _is_taken = alone
     token = _is_inside.set(True)
     try:
         yield
     finally:
         _is_inside.reset(token)
         with _changed:
-            _readers, _is_taken = _readers - 1, False
+            _holders.remove(CALLERS_LOOP.get())
+            _is_taken = False
             _changed.notify_all()
 
 

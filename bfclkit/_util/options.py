@@ -73,6 +73,8 @@ def checked(given: Mapping[str, Any], *sets: type) -> Any:
         raise InputError(f"There is no option {name!r}. {suggest(name, sorted(known))}")
     for name, value in options.items():
         flag, least, kinds = known[name].flag, known[name].option.least, known[name].kinds
+        if isinstance(value, bool) and not kinds & {bool, Any}:
+            raise InputError(f"{flag} cannot be {value}. Give it a value, or leave it out.")
         if (choices := known[name].choices) and value not in choices:
             raise InputError(f"{flag} cannot be {value!r}. {suggest(str(value), choices)}")
         if number := known[name].number:

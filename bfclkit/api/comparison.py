@@ -37,8 +37,10 @@ class Comparison(Shown):
         """Write the comparison to `path` as one self-contained page, and return that path."""
         from bfclkit.report.files import write_comparison
 
-        require_own_output(Path(path).expanduser(), "--html", HTML)
-        write_comparison(self, self._pairings, Path(path).expanduser())
+        if not self._pairings:
+            raise InputError("A dry run has nothing to compare. Leave --dry-run out.")
+        require_own_output(absolute(path), "--html", HTML)
+        write_comparison(self, self._pairings, absolute(path))
         return Path(path).expanduser()
 
     def _sections(self, is_brief: bool) -> list[Section]:

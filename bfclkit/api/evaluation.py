@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bfclkit._util.blocking import run_in_thread
+from bfclkit._util.current_folder import absolute
 from bfclkit._util.files import write_atomically
 from bfclkit._util.options import Unpack
 from bfclkit._util.outputs import MARKDOWN, RESULT_FILE, require_own_output
@@ -132,8 +133,8 @@ class BFCLEvaluationTool:
         run = Opener(SUITES).open_stored(_folder_of(results))
         text = "".join(markdown_report(run, SUITES[run.kind], run.summary()))
         if path := output_file or results.get("report_path"):
-            require_own_output(Path(path), "output_file", MARKDOWN)
-            write_atomically(Path(path), text.encode())
+            require_own_output(absolute(path), "output_file", MARKDOWN)
+            write_atomically(absolute(path), text.encode())
         return text
 
 
@@ -190,7 +191,8 @@ class BFCLEvaluator:
         given = _options(
             options, self.dataset.benchmark, self.project_root, max_samples, run_official_eval
         )
-        default = {"category": self.category, "samples": None if options.get("resume") else 0}
+        given["category"] = given.get("category") or self.category
+        default = {"samples": None if options.get("resume") else 0}
         return run_suite(SUITES[KIND], agent, default | given)
 
     @public_call()
@@ -203,8 +205,8 @@ class BFCLEvaluator:
         """
         run = BFCLRun(_folder_of(results))
         trials = (trial for name in run.manifest.planned for trial in run.first_repeat(name))
-        require_own_output(Path(output_path), "output_path", RESULT_FILE)
-        write_atomically(Path(output_path), result_lines(map(run.row, trials)))
+        require_own_output(absolute(output_path), "output_path", RESULT_FILE)
+        write_atomically(absolute(output_path), result_lines(map(run.row, trials)))
         return Path(output_path)
 
 

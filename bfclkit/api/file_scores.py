@@ -47,6 +47,8 @@ def score_files(
     """
     with red_until_done(options.get("junit")):
         given = {"data": bfcl_data_dir} | checked(options, ScoreOptions)
+        if prices is not None and not (isinstance(prices, Sequence) and len(prices) == 2):
+            raise InputError("prices must be two numbers: for input, and for output.")
         prices = checked_prices(*(prices or (given.get("input_price"), given.get("output_price"))))
         models = score_folders(path, category, format, keep_dots, given["data"], prices)
         names, target = [model.name for model in models], score_dir and absolute(score_dir)

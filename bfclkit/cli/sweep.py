@@ -14,6 +14,8 @@ from bfclkit.suites.bfcl import options as bfcl
 
 HELP = "run several models or agents on the same samples, and compare them"
 
+_CASE_FILE = re.compile(r"\.(ya?ml|jsonl?)$", re.IGNORECASE)
+
 
 def register(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cases", metavar="CASES", nargs="?", help="audit these, in place of BFCL")
@@ -53,7 +55,11 @@ def handle(arguments: argparse.Namespace) -> int:
     from bfclkit.runner.life_cycle import Runner
     from bfclkit.runner.sweep import run_sweep
 
-    agents = [_model(a) if isinstance(a, str) else a for a in arguments.entrants or ()]
+    named = arguments.entrants or []
+    # --model takes several values, and so also a file of cases that follows them.
+    if files := [a for a in named if isinstance(a, str) and _CASE_FILE.search(a)]:
+        arguments.cases = arguments.cases or named.pop(named.index(files[-1]))
+    agents = [_model(a) if isinstance(a, str) else a for a in named]
     if arguments.labels and len(arguments.labels) != len(agents):
         raise InputError(f"Give {len(agents)} labels with --model-name, one for each, or none.")
     entrants = list(zip(arguments.labels or [None] * len(agents), agents, strict=True))

@@ -16,6 +16,7 @@ from bfclkit.core.errors import BfclkitError
 @contextlib.contextmanager
 def red_until_done(junit: str | Path | None) -> Iterator[None]:
     """Have the file show a failure until the work inside writes it, even after a kill."""
+    junit = junit if isinstance(junit, str | Path) else None  # The options' check refuses it.
     if junit is not None:
         show_failure(junit, "The command did not finish.")
     try:

@@ -31,7 +31,7 @@ class Opener:
         self._options = options or {}
 
     def open(self, source: Source) -> RunData:
-        if isinstance(source, Mapping) or not str(source).strip():
+        if not isinstance(source, str | Path) or not str(source).strip():
             return self.open_stored(source)
         path = self._existing(source)
         if path is None and Path(source).suffix.lower() in (".json", ".jsonl"):

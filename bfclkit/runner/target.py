@@ -194,14 +194,17 @@ def endpoint_from(options: Mapping[str, Any], config: Config) -> Endpoint:
     urls = [urls] if isinstance(urls := given["base_url"], str) else urls
     given["base_url"] = urls and [url for listed in urls for url in listed.split(",")]
     given["headers"] = endpoint_headers(given["headers"])
-    if isinstance(given["extra_body"], str):
+    if not isinstance(given["extra_body"], dict | None):
         given["extra_body"] = _json_object(given["extra_body"])
     variable = given.pop("api_key")
     return with_key(Endpoint(**given), variable, config)
 
 
 def endpoint_headers(given: str | Sequence[str] | None) -> dict[str, str] | None:
-    lines = [line.partition(":") for line in ([given] if isinstance(given, str) else given or ())]
+    lines = [
+        str(line).partition(":")
+        for line in (given if isinstance(given, list | tuple) else filter(None, [given]))
+    ]
     if not all(colon for _, colon, _ in lines):
         raise InputError("Write --header as 'Name: value'.")
     return {name.strip(): value.strip() for name, _, value in lines} or None
@@ -219,8 +222,10 @@ def with_key(
     return replace(endpoint, api_key=key.value, key_origin=key.origin)
 
 
-def _json_object(text: str) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
+def _json_object(text: Any) -> dict[str, Any]:
+    if isinstance(text, Mapping):
+        return dict(text)
+    with contextlib.suppress(ValueError, TypeError):
         if isinstance(value := json.loads(text), dict):
             return value
     raise InputError("""--extra-body must be a JSON object, such as '{"top_p": 0.9}'.""")

@@ -87,7 +87,6 @@ class Journal:
         """Make this process the only writer. `redactor` masks each record as it is written."""
         import filelock
 
-        self._redactor = redactor
         lock = filelock.FileLock(self.path.with_name(".lock"), timeout=0)
         try:
             lock.acquire()
@@ -96,6 +95,7 @@ class Journal:
                 f"Another process is writing the run {self.path.parent}. Wait for it, or end it."
             ) from None
         try:
+            self._redactor = redactor
             self._read_new_records()
             with self.path.open("ab", buffering=0) as self._writer:
                 self._writer.truncate(self._size)  # Drops a line that a crash tore.
@@ -103,6 +103,7 @@ class Journal:
                 os.fsync(self._writer.fileno())
         finally:
             self._writer = None
+            self._redactor = Redactor()  # Results hold the run, and may be pickled.
             lock.release()
 
     def append(self, record: Record) -> None:

@@ -93,7 +93,7 @@ class Project:
 
     def find_run(self, name: str | Path) -> Path:
         """Find a run by its folder or name, or the latest of a label or a label's folder."""
-        for folder in (Path(name), self.root / name):
+        for folder in (absolute(name), self.root / name):
             if (folder / MANIFEST).is_file():
                 return folder.absolute()
             if folder.is_dir() and (latest := _latest(folder)):

@@ -1,12 +1,16 @@
-"""Whether an agent holds recorded tools. Only then does silence mean that it called none."""
+"""Finding what the user's code can reach, without running it."""
 
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from inspect import iscoroutinefunction
+from itertools import islice
+from threading import Thread
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -14,24 +18,60 @@ from bfclkit._util.code_digest import is_library, is_own_module, names_in
 from bfclkit.traces.recorder import MARK, WRAPPERS
 
 _MOST_OBJECTS = 200_000
-_PLAIN = (str, bytes, int, float, type(None), ModuleType)
+_PLAIN = (str, bytes, int, float, type(None))
+_SINGLE_THREADED = sys.stdlib_module_names - {
+    "asyncio",
+    "concurrent",
+    "multiprocessing",
+    "queue",
+    "_queue",
+}
 
 
 def recorded_tools(agent: Any) -> list[Any]:
-    """List the wrappers that the agent's attributes, closures and own code refer to."""
-    found: list[Any] = []
-    seen, queue = {id(agent): agent}, deque([agent])
-    while queue and len(found) < len(WRAPPERS) and len(seen) < _MOST_OBJECTS:
-        item = queue.popleft()
-        if type(item) is FunctionType and MARK in vars(item):
-            found.append(item)
-            continue
-        # An empty cell or slot has no value. Whole modules would lead to everything.
-        with contextlib.suppress(AttributeError, ValueError, RuntimeError):
-            for part in _parts(item):
+    """List the wrappers that an agent can reach. Only with some does silence mean no call."""
+    wrappers = (item for item in _reachable(agent) if _is_wrapper(item))
+    return list(islice(wrappers, len(WRAPPERS)))
+
+
+def may_use_other_threads(code: Any) -> bool:
+    """Whether code is async, or can reach a thread, a pool, or a library that may have one."""
+    count = 0
+    for count, item in enumerate(_reachable(code, through_wrappers=True), 1):  # noqa: B007
+        kind, names = type(item), []
+        if kind is FunctionType and not is_library(item.__code__.co_filename):
+            names = [i.argval for i in dis.get_instructions(item) if i.opname == "IMPORT_NAME"]
+        elif kind is ModuleType and is_own_module(item):
+            if hasattr(item, "__path__"):  # Its modules are not followed.
+                return True
+        elif kind in (ModuleType, FunctionType) or issubclass(kind, type):
+            name = item.__name__ if kind is ModuleType else str(item.__module__)
+            names = [] if is_own_module(sys.modules.get(name)) else [name]
+        is_concurrent = issubclass(kind, Thread) or (
+            kind is FunctionType and iscoroutinefunction(item)
+        )
+        if is_concurrent or any(name.partition(".")[0] not in _SINGLE_THREADED for name in names):
+            return True
+    return count >= _MOST_OBJECTS
+
+
+def _is_wrapper(item: Any) -> bool:
+    return type(item) is FunctionType and MARK in vars(item)
+
+
+def _reachable(root: Any, *, through_wrappers: bool = False) -> Iterator[Any]:
+    """Yield what attributes, closures and the user's own code refer to, the nearest first."""
+    seen, queue = {id(root): root}, deque([root])
+    while queue:
+        yield (item := queue.popleft())
+        # Whole modules would lead to everything.
+        is_end = issubclass(type(item), ModuleType) or (_is_wrapper(item) and not through_wrappers)
+        with contextlib.suppress(
+            AttributeError, ValueError, RuntimeError
+        ):  # An empty cell or slot.
+            for part in () if is_end or len(seen) >= _MOST_OBJECTS else _parts(item):
                 if not issubclass(type(part), _PLAIN) and id(part) not in seen:
                     queue.append(seen.setdefault(id(part), part))
-    return found
 
 
 def _parts(item: Any) -> Iterable[Any]:

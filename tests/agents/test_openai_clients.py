@@ -1,9 +1,11 @@
 """The user's own openai client gives the outcomes that an `Endpoint` gives."""
 
+import asyncio
+
 import openai
 import pytest
 
-from bfclkit import Endpoint, InputError, audit
+from bfclkit import BFCLEvaluationTool, Endpoint, InputError, audit
 from bfclkit.testing import GroundTruth, Raw
 from tests.models import Model
 from tests.suites.audit.support import case, verdict
@@ -82,3 +84,13 @@ def test_a_client_that_reaches_nothing_stops_the_run():
     assert "stopped early. Cannot reach" in run(client, model="m")["warnings"][0]
     with pytest.raises(InputError, match="its own address"):
         run(client, model="m", base_url=dead_url())
+
+
+def test_an_async_client_can_move_between_event_loops(serve):
+    client = openai.AsyncOpenAI(base_url=serve(GroundTruth()).url, api_key=KEY)
+
+    async def main():
+        awaited = await BFCLEvaluationTool().arun(client, model="m", no_official=True)
+        return awaited, run(client, model="m")
+
+    assert [results["correct_samples"] for results in asyncio.run(main())] == [5, 5]

@@ -1,10 +1,11 @@
 """`arun` and `aaudit`."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
-from bfclkit import BFCLEvaluationTool, Endpoint, aaudit
+from bfclkit import BFCLEvaluationTool, Endpoint, InputError, aaudit
 from bfclkit.testing import GroundTruth
 from tests.suites.audit.support import case, expect, follows, model
 from tests.support import asked, run
@@ -62,3 +63,30 @@ def test_a_cancelled_run_keeps_its_answers(serve):
     assert len(server.requests) < 40
     assert run(server, samples=40, resume=True)["correct_samples"] == 40
     assert len(asked(server)) <= 41
+
+
+def test_other_calls_are_safe_while_an_audit_has_the_current_folder(serve):
+    server, other = serve(follows({"Do it": [("wait", {}), "Done."]})), serve(GroundTruth())
+    earlier, tool = run(serve(GroundTruth())), BFCLEvaluationTool()
+
+    async def main():
+        entered, released = asyncio.Event(), asyncio.Event()
+
+        async def wait():
+            entered.set()
+            await released.wait()
+
+        audited = asyncio.create_task(
+            aaudit([case(expect("wait"), files={})], model(server), tools=wait)
+        )
+        await entered.wait()
+        tool.generate_report(earlier, "kept.md")
+        with pytest.raises(InputError, match="would block the event loop"):
+            run(other)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(tool.arun(model(other), no_official=True), 0.3)
+        released.set()
+        return await audited
+
+    assert asyncio.run(main())["correct_samples"] == 1
+    assert (Path("kept.md").exists(), other.requests) == (True, [])

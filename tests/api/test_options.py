@@ -93,3 +93,11 @@ def test_every_public_name_has_a_docstring_that_names_its_arguments():
         if not inspect.iscoroutinefunction(each):
             names = inspect.signature(each).parameters.keys() - {"self"}
             assert not {name for name in names if name not in each.__doc__}, each
+
+
+@pytest.mark.parametrize(
+    "options", [{"baseline": False}, {"config": True}, {"header": 3}, {"extra_body": [1]}]
+)
+def test_a_value_of_the_wrong_type_is_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        BFCLEvaluationTool().run(GroundTruth(), **options)

@@ -159,6 +159,10 @@ class _OpenAITransport(Transport):
             kind = "silent" if isinstance(error, openai.APITimeoutError) else "dropped"
             kind = "unreachable" if type(cause).__name__.startswith("Connect") else kind
             raise self._connection_error(replica, cause, kind) from None
+        except RuntimeError as error:  # A connection that was opened on another event loop.
+            raise TransientError(
+                f"The openai client raised {self.redactor.error(repr(error))}"
+            ) from None
         except Exception as error:  # As from its provider of tokens.
             problem = self.redactor.error(f"{type(error).__name__}: {error}")
             raise MisconfiguredError(f"The openai client raised {problem}") from None

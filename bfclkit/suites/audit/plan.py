@@ -36,6 +36,7 @@ from bfclkit.suites.audit.recorded import Recorded, read_recorded
 from bfclkit.suites.audit.run_data import AGENT, TOOLS, TRACES, AuditRun, verdict_so_far
 from bfclkit.suites.audit.tools.toolset import Toolset, load_tools
 from bfclkit.suites.audit.workspace import Snapshots, check_source, has_workspace
+from bfclkit.traces.discovery import may_use_other_threads
 
 DEFAULT_ROUNDS = 10
 REPORT_NAME = "evaluation_report.json"
@@ -179,7 +180,7 @@ class AuditPlan(Plan):
         self.concurrency = self.concurrency if self._toolset else 1
         self.changes_current_folder = (
             self._toolset is None
-            or self._toolset.may_leave_their_thread()
+            or may_use_other_threads(self._toolset.code())
             or not current_folder.threads_can_have_their_own()
         )
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,6 +58,7 @@ def test_a_sweep_compares_audits_and_keeps_each_report(serve, module):
     ]
     assert len(cli(*words, "--json").json["regressions"]) == 8
     assert "b: 8 samples to ask" in cli(*words, "--dry-run").out
+    assert "a: 8 samples" in cli("sweep", *words[2:], "cases.json", "--dry-run").out
     assert "--samples" in cli(*words, "--samples", 3).err
     assert cli("audit", "cases.json", "--tools", "my_tools", *flags(good), "--dry-run").status == 0
 
@@ -99,3 +101,30 @@ def test_a_workspace_does_not_go_to_ray():
             tools=TOOLS,
             ray=True,
         )
+
+
+@pytest.mark.parametrize("use", ["import helper\ndef look():", "def look():\n import helper\n"])
+def test_a_pool_in_another_module_still_finds_the_workspace(serve, module, use):
+    Path("note").write_text("The project's")
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        _pools = []
+        def pool():
+            _pools[:] = _pools or [ThreadPoolExecutor(1)]
+            return _pools[0]
+    """
+    module("helper", source)
+    module("my_tools", f"{use} return helper.pool().submit(lambda: open('note').read()).result()")
+    server = serve(LOOKS)
+    audit(
+        [each | {"files": {"note": each["test_id"]}} for each in CASES[:3]],
+        model(server),
+        tools="my_tools",
+    )
+    results = [r["messages"][-1]["content"] for r in server.requests if len(r["messages"]) > 1]
+    assert sorted(results) == ["T0", "T1", "T2"]
+
+
+def test_a_pickled_sweep_holds_no_key(serve):
+    models = {name: Endpoint(name, serve(LOOKS).url, "a-very-secret-key") for name in "ab"}
+    assert b"a-very-secret-key" not in pickle.dumps(sweep(models, CASES, tools=TOOLS))

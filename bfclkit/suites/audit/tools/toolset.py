@@ -5,12 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from asyncio import AbstractEventLoop
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor
-from multiprocessing.pool import Pool
 from pathlib import Path
-from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 from bfclkit._util.files import read_records
@@ -30,7 +26,6 @@ Definition = dict[str, Any]
 FILE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-_OTHER_THREADS = (Executor, Pool, Thread, AbstractEventLoop)
 _HELD = ("func", "coroutine", "function")
 _FORMS = (
     "Tools are functions, in a list, a dict, a class or a module; or definitions in JSON or YAML."
@@ -72,25 +67,6 @@ class Toolset:
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine builds the signatures itself, and may lack a file of definitions."""
         return Toolset, (self._given if self.signatures else self.definitions,)
-
-    def may_leave_their_thread(self) -> bool:
-        """Whether a tool is async, or has a pool, a loop or a thread to hand its work to."""
-        for tool in map(inspect.unwrap, (getattr(f, "func", f) for f in self.code())):
-            owner = getattr(tool, "__self__", None)
-            near = [
-                *getattr(tool, "__globals__", {}).values(),
-                *getattr(owner, "__dict__", {}).values(),
-            ]
-            near += (
-                inspect.getclosurevars(tool).nonlocals.values()
-                if hasattr(tool, "__closure__")
-                else ()
-            )
-            if inspect.iscoroutinefunction(tool) or any(
-                isinstance(v, _OTHER_THREADS) for v in near
-            ):
-                return True
-        return False
 
     def code(self) -> list[Any]:
         """List the functions and classes that make the tools' results."""

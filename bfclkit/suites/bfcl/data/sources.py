@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from bfclkit._util.current_folder import absolute
 from bfclkit._util.secrets import Redactor
 from bfclkit.core.errors import InputError, SetupError
 from bfclkit.suites.bfcl.data.benchmark import (
@@ -34,13 +35,13 @@ def open_benchmark(
     if str(named).startswith(HUB_PREFIX):
         return _open_hub(str(named))
     if named is not None:
-        if found := find_data(Path(named).expanduser()):
+        if found := find_data(absolute(named)):
             return FolderBenchmark(str(found), found)
         raise InputError(
             f"{named} is not a folder of BFCL v4 data, with files such as BFCL_v4_multiple.json. "
             f"Leave the setting out to use the official data, or write {HUB_PREFIX}owner/name."
         )
-    if found := find_data((project_root or Path.cwd()) / "temp_gorilla"):
+    if found := find_data((project_root or absolute(".")) / "temp_gorilla"):
         return FolderBenchmark(str(found), found)
     return of_release()
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from bfclkit._util.current_folder import absolute
 from bfclkit._util.files import Oversized
 from bfclkit._util.owned_files import OwnedFiles
 from bfclkit._util.secrets import Redactor
@@ -67,7 +68,7 @@ def score_folders(
     keep_dots = bool(keep_dots)
     result_format = ResultFormat(format.lower(), keep_dots) if format else None
     wanted = categories.resolve(category) if category else list(CATEGORIES)
-    models = find_result_files(Path(path).expanduser())
+    models = find_result_files(absolute(path))
     benchmark = open_benchmark(bfcl_data_dir)
     scored = []
     for model in models:
