@@ -105,10 +105,14 @@ def _parts_of_function(function: FunctionType) -> Iterator[object]:
 
 def _imported_sources(code: CodeType) -> Iterator[str]:
     """Yield the user's modules that a function imports only when it runs, without running them."""
-    for name in (i.argval for i in dis.get_instructions(code) if i.opname == "IMPORT_NAME"):
+    for name in imports_in(code):
         with contextlib.suppress(OSError, SyntaxError, ValueError):
             file = Path(code.co_filename).parent / f"{name.replace('.', '/')}.py"
             yield ast.dump(ast.parse(file.read_bytes()))
+
+
+def imports_in(code: CodeType) -> list[str]:
+    return [i.argval for i in dis.get_instructions(code) if i.opname == "IMPORT_NAME"]
 
 
 def names_in(code: CodeType) -> Iterator[str]:

@@ -49,7 +49,11 @@ class Declared(NamedTuple):
 
     @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return as_flag(self.name)
+
+
+def as_flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
 
 
 @functools.cache

@@ -51,7 +51,7 @@ def is_secret_field(name: str, value: str) -> bool:
 
 def remember_if_secret(name: str, value: object) -> None:
     """Have every later `Redactor` know of a key that was read from a file."""
-    if _KEY_VARIABLE.search(name) and isinstance(value, str):
+    if is_key_variable(name) and isinstance(value, str):
         _read_from_files.add((name, value))
 
 
@@ -150,9 +150,7 @@ class Redactor:
 
 
 def _key_variables() -> list[tuple[str, str]]:
-    return [
-        pair for pair in (*os.environ.items(), *_read_from_files) if _KEY_VARIABLE.search(pair[0])
-    ]
+    return [pair for pair in (*os.environ.items(), *_read_from_files) if is_key_variable(pair[0])]
 
 
 def _may_be_a_key(value: object) -> bool:

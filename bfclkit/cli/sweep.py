@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 
-from bfclkit._util.options import declared
+from bfclkit._util.options import as_flag, declared
 from bfclkit.cli import flags, output
 from bfclkit.core.errors import InputError
 from bfclkit.runner.options import NOT_IN_A_SWEEP
@@ -67,7 +67,7 @@ def handle(arguments: argparse.Namespace) -> int:
     options |= {"cases": arguments.cases} if arguments.cases else {}
     suite = SUITES[audit.KIND if options.keys() & {"cases", "tools"} else bfcl.KIND]
     for name in options.keys() - declared(suite.options).keys():
-        raise InputError(f"--{name.replace('_', '-')} is not for a sweep of {suite.name} runs.")
+        raise InputError(f"{as_flag(name)} is not for a sweep of {suite.name} runs.")
     runner = Runner(suite, SUITES, lambda _: resume_command(arguments))
     with output.kept_for_the_result():
         swept = run_sweep(runner, entrants, options, arguments.key_names or ())

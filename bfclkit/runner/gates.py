@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -105,22 +105,24 @@ def decide_afterwards(
     runs: Sequence[tuple[dict[str, Any], RunData]], opener: Opener, suite: Suite, options: Any
 ) -> list[dict[str, Any]]:
     """Decide gates on answers that exist already. Return each summary with its decisions."""
-    decided, gates = [], Gates()
-    for summary, run in runs:
-        own = opener.run_behind(run)
-        gates = Gates.open(opener, suite, options, own)
-        gates.require_shared_samples(
-            run.kind, own or run.place, [t.id for t in run.scorecard.trials]
-        )
+    is_gated = any(options.get(name) is not None for name in ("fail_under", "baseline"))
+    stored = [opener.run_behind(run) if is_gated else None for _, run in runs]
+    shared, decided = Gates.open(opener, suite, options, stored[0]), []
+    for (summary, run), own in zip(runs, stored, strict=True):
+        gates = shared
+        if shared.baseline is not None and own != stored[0]:  # A label never stands for `own`.
+            baseline = opener.open_baseline(options["baseline"], suite.name, own)
+            gates = replace(shared, baseline=baseline)
+        ids = [trial.id for trial in run.scorecard.trials]
+        gates.require_shared_samples(run.kind, own or run.place, ids)
         decisions = gates.decide(run, summary)
-        if own and (
-            failed := [g["gate"] for g in decisions.get("gates", ()) if g["passed"] is False]
-        ):
+        failed = [gate["gate"] for gate in decisions.get("gates", ()) if gate["passed"] is False]
+        if own and failed:
             manifest = Manifest.load(own)
             manifest.open_gates = list(dict.fromkeys([*manifest.open_gates, *failed]))
             manifest.save(own)
         decided.append((summary | decisions, run))
-    gates.write_junit(decided)
+    shared.write_junit(decided)
     return [summary for summary, _ in decided]
 
 

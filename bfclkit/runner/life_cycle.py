@@ -79,10 +79,8 @@ class Runner:
                 request, gates = self._request(agent, accepted, replayed)
                 plan, cluster = self._plan(request, gates), _cluster(request.options)
             if options.get("dry_run"):
-                earlier = request.earlier if request.is_resumed else None
-                return _forecast(
-                    plan, plan.jobs(earlier.journal.trials if earlier else {}), request
-                )
+                ended = request.resumed.journal.trials if request.resumed else {}
+                return _forecast(plan, plan.jobs(ended), request)
             with current_folder.held(alone=plan.changes_current_folder):
                 return self._carry_out(request, plan, gates, cluster)
 
@@ -110,7 +108,7 @@ class Runner:
             request.target = target if isinstance(target, AgentTarget) else None
         request.target = request.target or suite.target(request)
         request.is_resumed, request.is_in_sweep = bool(resume), self.is_in_sweep
-        resumed = request.earlier.place if resume and request.earlier else None
+        resumed = request.resumed.place if request.resumed else None
         gates = Gates.open(opener, suite, options, resumed)
         request.baseline, request.manifest = gates.baseline, _draft(suite.name, label, request)
         request.manifest.open_gates = gates.names
@@ -122,8 +120,7 @@ class Runner:
         manifest.options["code"] = code_digest(code) if code else None
         keys = [*(target.keys() if target else ()), *plan.keys]
         request.redactor = Redactor(keys).sparing(jsonio.dumps(plan.questions()) if keys else b"")
-        resumed = request.earlier if request.is_resumed else None
-        if resumed:
+        if resumed := request.resumed:
             continue_from(resumed, manifest, plan)
         ids = [name for names in manifest.planned.values() for name in names]
         gates.require_shared_samples(manifest.kind, resumed.place if resumed else None, ids)
@@ -133,7 +130,7 @@ class Runner:
         self, request: Request, plan: Plan, gates: Gates, cluster: RayCluster | None
     ) -> Finished:
         project = Project(self.scratch) if self.scratch else request.project
-        resumed = request.earlier if request.is_resumed else None
+        resumed = request.resumed
         folder = resumed.place if resumed else project.new_run(request.manifest)
         run = self.suite.open(folder, request.manifest)
         try:

@@ -39,6 +39,10 @@ class Request:
     manifest: Manifest = field(init=False)
     redactor: Redactor = field(init=False)
 
+    @property
+    def resumed(self) -> StoredRun | None:
+        return self.earlier if self.is_resumed else None
+
     def option(self, name: str) -> Any:
         """Return an option's value as it was given, or else from `config.toml`."""
         place = declared(self.options_type)[name].option.config

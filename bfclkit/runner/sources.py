@@ -67,13 +67,14 @@ class Opener:
         # A baseline's own files are read as they are, whatever is asked of this run's.
         plain = Opener(self._suites, self._project.root, {"data": self._options.get("data")})
         runs = [] if isinstance(source, Mapping) else self._runs_of_label(source, kind)
-        found = (
-            self._latest_sound([r for r in runs if r != resumed] or runs, source) if runs else None
-        )
-        path = self._existing(source) if found and not isinstance(source, Mapping) else None
-        shows_more = path is not None and found is not None and self._shows_more(path, found.place)
-        if found is None or (shows_more and not any(self._run(r).why_no_baseline() for r in runs)):
-            found = plain.open(source)
+        found = None
+        if runs and not isinstance(source, Mapping):
+            found = self._latest_sound([run for run in runs if run != resumed] or runs, source)
+            path = self._existing(source)
+            shows_more = path is not None and self._shows_more(path, found.place)
+            if shows_more and not any(self._run(run).why_no_baseline() for run in runs):
+                found = None
+        found = found or plain.open(source)
         found.require_answers()
         return found
 
@@ -123,12 +124,13 @@ class Opener:
         found: StoredRun | None = None
         latest_flaw = None
         for folder in runs:
-            if found is None or found.yields_to(Manifest.load(folder), self._options):
-                flaw = (run := self._run(folder)).why_no_baseline()
-                latest_flaw, found = (
-                    latest_flaw or (None if found else flaw),
-                    found if flaw else run,
-                )
+            if found and not found.yields_to(Manifest.load(folder), self._options):
+                continue
+            run = self._run(folder)
+            if (flaw := run.why_no_baseline()) is None:
+                found = run
+            elif found is None:
+                latest_flaw = latest_flaw or flaw
         if found:
             if found.place != runs[0]:
                 why = latest_flaw or "has only a part of the samples"

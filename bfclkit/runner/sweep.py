@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bfclkit._util.http import origin_of
-from bfclkit._util.options import checked
+from bfclkit._util.options import as_flag, checked
 from bfclkit._util.secrets import secrets_in_fields
 from bfclkit._util.text import say
 from bfclkit.agents.endpoint.settings import (
@@ -54,7 +54,7 @@ def run_sweep(
     if options.get("resume", True) not in (True, False):
         raise InputError("A sweep resumes each label's latest run. Give --resume no run's name.")
     for name in options.keys() & NOT_IN_A_SWEEP:
-        raise InputError(f"--{name.replace('_', '-')} is for one run, and a sweep has several.")
+        raise InputError(f"{as_flag(name)} is for one run, and a sweep has several.")
     runner = replace(runner, is_in_sweep=True)
     agents = _with_settings([agent for _, agent in entrants], options, key_names, runner)
     labels = _labels([label for label, _ in entrants], agents)

@@ -154,8 +154,7 @@ def choose_target(
             raise InputError("Give either an agent, or a model and its base URL; not both.")
         for name in (name for name in ANSWER_SETTINGS if getattr(settings, name) is not None):
             raise InputError(f"{flag_of(name)} is for a model. An agent makes its own requests.")
-        timeout = settings.timeout or config.value("model", "timeout") or DEFAULT_TIMEOUT
-        return AgentTarget(adapt(agent, timeout))
+        return AgentTarget(adapt(agent, call_timeout(settings.timeout, config)))
 
     stored_url = None
     if resumed is not None:
@@ -184,6 +183,11 @@ def choose_target(
             "http://localhost:8000/v1, or set OPENAI_API_KEY to use OpenAI."
         )
     return EndpointTarget(replace(endpoint, model=endpoint.model or _only_model(endpoint)))
+
+
+def call_timeout(given: float | None, config: Config) -> float:
+    """Return the seconds that one call of the user's agent or tool may take."""
+    return given or config.value("model", "timeout") or DEFAULT_TIMEOUT
 
 
 def endpoint_from(options: Mapping[str, Any], config: Config) -> Endpoint:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import sys
 from collections import deque
@@ -14,7 +13,7 @@ from threading import Thread
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
-from bfclkit._util.code_digest import is_library, is_own_module, names_in
+from bfclkit._util.code_digest import imports_in, is_library, is_own_module, names_in
 from bfclkit.traces.recorder import MARK, WRAPPERS
 
 _MOST_OBJECTS = 200_000
@@ -40,7 +39,7 @@ def may_use_other_threads(code: Any) -> bool:
     for count, item in enumerate(_reachable(code, through_wrappers=True), 1):  # noqa: B007
         kind, names = type(item), []
         if kind is FunctionType and not is_library(item.__code__.co_filename):
-            names = [i.argval for i in dis.get_instructions(item) if i.opname == "IMPORT_NAME"]
+            names = imports_in(item.__code__)
         elif kind is ModuleType and is_own_module(item):
             if hasattr(item, "__path__"):  # Its modules are not followed.
                 return True

@@ -29,7 +29,8 @@ class ServedWatch:
     def see_reply(self, model: object) -> None:
         if not isinstance(model, str) or not model or model in self._models:
             return
-        _require_same(self._earlier.models, model, not mixture_of([*self._earlier.models, model]))
+        if mixture_of([*self._earlier.models, model]):
+            _require_same(self._earlier.models, model)
         self._models.append(model)
         self._on_note(Note("served_models", model))
         if len(self._models) == 1 and not _are_related(self._asked, model):
@@ -37,8 +38,8 @@ class ServedWatch:
             self._on_note(Note("caveats", caveat))
 
 
-def _require_same(earlier: Sequence[str], now: str, is_same: bool = False) -> None:
-    if earlier and now not in earlier and not is_same:
+def _require_same(earlier: Sequence[str], now: str) -> None:
+    if earlier and now not in earlier:
         raise ChangedError(
             f"Cannot resume: the served model was {show(earlier[0])}, and is now {show(now)}. "
             "Answers of different models are never mixed. Serve that model, or leave --resume out."

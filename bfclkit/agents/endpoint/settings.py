@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from bfclkit._util.options import as_flag
 from bfclkit._util.secrets import (
     MASK,
     Redactor,
@@ -174,7 +175,7 @@ def as_endpoint(model: Any) -> Endpoint:
 
 def flag_of(name: str) -> str:
     """Return the flag that gives a setting."""
-    return "--" + (SETTINGS[name].keyword or name).replace("_", "-")
+    return as_flag(SETTINGS[name].keyword or name)
 
 
 def _check_url(url: str) -> None:

@@ -17,13 +17,12 @@ from bfclkit._util.options import checked
 from bfclkit._util.outputs import AUDIT_REPORT, require_own_output
 from bfclkit._util.secrets import keys_of_user_code
 from bfclkit._util.text import list_some, say
-from bfclkit.agents.endpoint.settings import DEFAULT_TIMEOUT
 from bfclkit.agents.user.references import Reference
 from bfclkit.core.errors import InputError, suggest
 from bfclkit.core.records import Job, JobSpec, Key, Trial
 from bfclkit.runner.options import Source
 from bfclkit.runner.plan import Plan, Request
-from bfclkit.runner.target import EndpointTarget
+from bfclkit.runner.target import EndpointTarget, call_timeout
 from bfclkit.store.project import Project
 from bfclkit.suites.audit import reviews
 from bfclkit.suites.audit.cases.files import load_cases
@@ -129,9 +128,7 @@ class AuditPlan(Plan):
             max_rounds=run.manifest.identity.get("max_tool_rounds", 1),
             guidance=functools.partial(reviews.as_guidance, self._examples),
             judge_rules=functools.partial(verdict_so_far, run.judgements, run.advice),
-            timeout=request.options.get("timeout")
-            or request.config.value("model", "timeout")
-            or DEFAULT_TIMEOUT,
+            timeout=call_timeout(request.options.get("timeout"), request.config),
             snapshots=Snapshots(run.place),
             narrator=narrator,
             runs_tools_together="concurrency" in request.options,

@@ -1,4 +1,4 @@
-"""CallPairs expected calls with those that were made, for the greatest total weight."""
+"""Pairing expected calls with those that were made, for the greatest total weight."""
 
 from __future__ import annotations
 

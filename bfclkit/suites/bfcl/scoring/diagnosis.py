@@ -145,7 +145,7 @@ def _is_unread_for_the_set_up(
 ) -> bool:
     if not isinstance(answer, str):
         return False
-    notes = _unread_call_notes(sample, answer, result_format)
+    notes = _unread_call_notes(sample, answer, bool(_hidden_calls(sample, answer)), result_format)
     return any(note in SET_UP_FAULTS for note in notes)
 
 
@@ -190,7 +190,7 @@ def _failure_notes(
         is_unread = verdict.error_type in (DECODER_FAILED, "relevance_error:decoder_failed")
         if is_unread or (result_format.name == "hermes" and "<tool_call>\n" not in answer):
             mended = _hidden_calls(sample, answer)
-            yield from _unread_call_notes(sample, answer, result_format)
+            yield from _unread_call_notes(sample, answer, bool(mended), result_format)
         elif result_format.name == "prompt" and _has_positional_arguments(answer):
             yield "positional_arguments"
     if mended and score(sample, mended, ResultFormat("fc")).correct:
@@ -207,21 +207,23 @@ def _conversation_notes(
         # Prose about a call is common here, and reading all of it would be slow.
         suspect = _looks_like_a_call(sample, text) or "```" in text or "<think>" in text
         if suspect and not statements(text, result_format):
-            yield from _unread_call_notes(sample, text, result_format)
+            holds_calls = bool(_hidden_calls(sample, text))
+            yield from _unread_call_notes(sample, text, holds_calls, result_format)
 
 
-def _unread_call_notes(sample: dict[str, Any], text: str, form: ResultFormat) -> Iterator[str]:
-    holds_calls = bool(_hidden_calls(sample, text))
+def _unread_call_notes(
+    sample: dict[str, Any], text: str, holds_calls: bool, result_format: ResultFormat
+) -> Iterator[str]:
     if "<think>" in text and "</think>" not in text:
         yield CUT_OFF
-    elif form.name == "fc" and (holds_calls or _looks_like_a_call(sample, text)):
+    elif result_format.name == "fc" and (holds_calls or _looks_like_a_call(sample, text)):
         yield "call_in_text"
     elif holds_calls and "</think>" in text:
         yield "after_thinking"
     elif holds_calls and _STOP_TOKEN.search(text[-100:]):
         yield "stop_token"
     elif holds_calls:
-        is_fenced = "```" in text and form.name == "prompt"
+        is_fenced = "```" in text and result_format.name == "prompt"
         yield "in_code_fence" if is_fenced else "other_syntax"
 
 
